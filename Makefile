@@ -40,8 +40,8 @@ bench: install ## Every figure of docs/benchmarks.md; ONLY="placement operator" 
 	@set -e; for name in $(or $(ONLY),$(BENCHMARKS)); do printf '\n## %s\n' $$name; $(BIN)/python -m benchmarks.$$name; done
 
 generate: install ## Refresh the CRDs and the field reference, and record new public names
-	$(BIN)/python -m trimtab.api.crd crds charts/trimtab/files/crds
-	$(BIN)/python -m trimtab.api.reference > docs/fields.md
+	$(BIN)/python -m trimtab.api.codegen.crd crds charts/trimtab/files/crds
+	$(BIN)/python -m trimtab.api.codegen.reference > docs/fields.md
 	$(BIN)/python -m tests.promises.interface
 
 constraints: ## Pin the dependencies afresh

@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks import support
-from trimtab.api.placement import Algorithm, Engine, Solver, Split, Topology
+from trimtab.api.placement.spec import Algorithm, Engine, Solver, Split, Topology
 from trimtab.hotness.generated import generate
 from trimtab.hotness.model import Hotness
 from trimtab.placement.scoring import Dispatch, score

@@ -13,12 +13,12 @@ import numpy as np
 
 from benchmarks.support import TRIMTAB, measure, print_table
 from tests.hotness.builders import append, tensor, write_pt
-from trimtab.api.placement import Engine, Phase
+from trimtab.api.placement.spec import Engine, Phase
+from trimtab.engines.table import Table, default_layer
+from trimtab.engines.writer import encode_table
 from trimtab.hotness import fleet, packed, payload
 from trimtab.hotness.collector import Collector
 from trimtab.hotness.generated import generate
-from trimtab.tables.table import Table, default_layer
-from trimtab.tables.writer import encode_table
 
 LAYERS, EXPERTS, RANKS, SLOTS = 58, 256, 64, 4
 DISTINCT_FILES = 4

@@ -13,9 +13,9 @@ from trimtab.api.cluster import Cluster
 from trimtab.api.network import NetworkOptions
 from trimtab.api.training import Training
 from trimtab.fabric.hardware import hardware_of
-from trimtab.simulation import analytical
 from trimtab.simulation.network.scenario import Scenario
 from trimtab.simulation.network.simulate import precompile
+from trimtab.simulation.training import analytical
 from trimtab.workload.iteration import build_iteration
 from trimtab.workload.job import resolve
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from benchmarks.support import print_table
 from tests.controllers.cluster import Namespace, OperatorProcess, eventually
 from tests.controllers.placements import XP, spec, traffic
+from trimtab.devcluster.control_plane import local_control_plane
 from trimtab.kube.client import CONFIG_MAP, EVENT
-from trimtab.kube.control_plane import local_control_plane
 from trimtab.kube.ownership import api_kind
 
 PLACEMENTS = 500

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.placement_support import cases, imbalance, slot_loads, vllm_ascend_policy
 from benchmarks.support import print_table
-from trimtab.api.placement import Algorithm
+from trimtab.api.placement.spec import Algorithm
 from trimtab.placement.scoring import count_moves
 from trimtab.placement.solve import solve
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.placement_support import cases, slot_loads, vllm_ascend_policy
 from benchmarks.support import TRIMTAB, measure, print_table
-from trimtab.api.placement import Algorithm
+from trimtab.api.placement.spec import Algorithm
 from trimtab.placement.solve import solve
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.placement_support import cases, imbalance, slot_loads
 from benchmarks.support import print_table
-from trimtab.api.placement import Algorithm
+from trimtab.api.placement.spec import Algorithm
 from trimtab.placement.exact import replace_devices
 from trimtab.placement.filling import fill
 from trimtab.placement.layout import lay_out

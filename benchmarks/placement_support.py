@@ -9,7 +9,7 @@ from unittest.mock import MagicMock
 import numpy as np
 
 from benchmarks.support import install_peer, reference_data
-from trimtab.api.placement import Topology
+from trimtab.api.placement.spec import Topology
 from trimtab.placement.problem import Problem
 from trimtab.placement.scoring import Dispatch, Group, score, slot_shares
 

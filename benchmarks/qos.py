@@ -7,8 +7,8 @@ import subprocess
 
 from benchmarks.support import TRIMTAB, print_table, reference_data
 from trimtab.api.base import API_VERSION
-from trimtab.api.qos import Level, QoSSpec
-from trimtab.api.qos_table import PlaneLanes, PolicyLanes, Row
+from trimtab.api.qos.spec import Level, QoSSpec
+from trimtab.api.qos.table import PlaneLanes, PolicyLanes, Row
 from trimtab.fabric.hardware import hardware_of
 from trimtab.qos.job import SimulatedJob
 from trimtab.qos.levels import HOST, expand, parse_schedule

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.support import print_table, reference_data
 from trimtab.api.cluster import Cluster
-from trimtab.api.simulation import SimulationRun
+from trimtab.api.simulation.spec import SimulationRun
 from trimtab.fabric.hardware import hardware_of, with_profile
 from trimtab.simulation.calibration.fitting import FITTED_OPERATIONS, by_series, fit, percent_errors, points_of
 from trimtab.simulation.calibration.logs import Sample, read_samples

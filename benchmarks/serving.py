@@ -8,7 +8,7 @@ import statistics
 import numpy as np
 
 from benchmarks.support import ROOT, print_table, reference_data
-from trimtab.api.simulation import SimulationRun
+from trimtab.api.simulation.spec import SimulationRun
 from trimtab.common.reading import read_yaml
 from trimtab.fabric.hardware import PRESETS
 from trimtab.simulation.serving.exchange import Exchange, token_bytes

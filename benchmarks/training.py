@@ -13,8 +13,8 @@ from scipy.optimize import least_squares
 
 from benchmarks.support import print_table, reference_data
 from benchmarks.training_runs import A100, H100, other_runs, published
-from trimtab.simulation.compute import EFFICIENCY, KERNELS, Device
-from trimtab.simulation.memory import stage_memory
+from trimtab.simulation.training.compute import EFFICIENCY, KERNELS, Device
+from trimtab.simulation.training.memory import stage_memory
 from trimtab.workload.stages import partition
 
 FITTED_SETS = ("korthikanti2022", "dgxc_h100")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from trimtab.api.cluster import Cluster
 from trimtab.api.training import Training
 from trimtab.fabric.hardware import Hardware, hardware_of
-from trimtab.simulation.analytical import simulate
+from trimtab.simulation.training.analytical import simulate
 from trimtab.workload.iteration import build_iteration
 from trimtab.workload.job import Job, resolve
 

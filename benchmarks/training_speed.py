@@ -10,10 +10,10 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 from benchmarks.support import print_table
-from trimtab.api.simulation import SimulationRun
+from trimtab.api.simulation.spec import SimulationRun
 from trimtab.fabric.hardware import hardware_of
-from trimtab.simulation.analytical import simulate
-from trimtab.simulation.memory import stage_memory
+from trimtab.simulation.training.analytical import simulate
+from trimtab.simulation.training.memory import stage_memory
 from trimtab.tasks.simulation import run
 from trimtab.tasks.task import Inputs
 from trimtab.workload.iteration import build_iteration

@@ -12,7 +12,7 @@ import yaml
 
 from tests.controllers.cluster import OperatorProcess
 from trimtab.api.kinds import KINDS, parse_resource
-from trimtab.kube.control_plane import local_control_plane
+from trimtab.devcluster.control_plane import local_control_plane
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from trimtab.api import crd, reference
+from trimtab.api.codegen import crd, reference
 from trimtab.api.kinds import KINDS
 
 ROOT = Path(__file__).parents[2]

@@ -8,7 +8,7 @@ import yaml
 
 import trimtab
 from trimtab.api.kinds import KINDS
-from trimtab.kube.binaries import HELM, install
+from trimtab.devcluster.binaries import HELM, install
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "charts" / "trimtab"

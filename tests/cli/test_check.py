@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.tables.support import document, save_json, save_table
+from tests.engines.support import document, save_json, save_table
 
 GOOD = [[0, 1, 2], [2, 3, 0]]
 FLAT = {"physical_to_logical_map": [[0, 1, 2, 3, 0, 1]] * 2}

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.tables.support import rows
-from trimtab.cli.elb import elb as command
+from tests.engines.support import rows
+from trimtab.cli.placement.elb import elb as command
 
 DUMPS = Path(__file__).parents[1] / "data" / "dumps"
 DECODE, PREFILL = "decode_global_deployment.json", "prefill_global_deployment.json"

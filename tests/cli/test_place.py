@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from tests.tables.support import Placer, document, rows, save_counts, save_json, save_table, skewed
-from trimtab.api.placement import TABLE_KEY
+from tests.engines.support import Placer, document, rows, save_counts, save_json, save_table, skewed
+from trimtab.api.placement.spec import TABLE_KEY
 
 NAME = "decode_global_deployment.json"
 BLOCKS = np.arange(16).reshape(4, 4).tolist()

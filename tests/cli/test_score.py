@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.tables.support import document, save_counts, save_json
+from tests.engines.support import document, save_counts, save_json
 
 REPLICATED = [[0, 1], [0, 2], [3, 4]]
 LOADS = [60, 10, 10, 20, 20]

@@ -9,7 +9,7 @@ import pytest
 from tests.cli.processes import processes_using
 from tests.controllers.cluster import eventually
 from trimtab.common.writing import write_file
-from trimtab.kube.control_plane import free_ports
+from trimtab.devcluster.control_plane import free_ports
 from trimtab.simulation.replay import hydra
 
 REPLAY = Path(__file__).parents[2] / "examples" / "simulation" / "replay.yaml"

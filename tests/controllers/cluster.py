@@ -11,8 +11,8 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from trimtab.api.config_map import content, files_of
+from trimtab.devcluster.control_plane import free_ports
 from trimtab.kube.client import CONFIG_MAP, EVENT, ApiError
-from trimtab.kube.control_plane import free_ports
 from trimtab.kube.ownership import api_kind
 
 TIMEOUT = float(os.environ.get("TRIMTAB_TEST_TIMEOUT", 120))

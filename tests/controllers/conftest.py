@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from tests.controllers.cluster import Namespace, OperatorProcess, eventually
-from trimtab.kube.binaries import HELM, install
+from trimtab.devcluster.binaries import HELM, install
+from trimtab.devcluster.control_plane import local_control_plane
 from trimtab.kube.client import Kind
-from trimtab.kube.control_plane import local_control_plane
 
 CHART = Path(__file__).parents[2] / "charts" / "trimtab"
 NAMESPACE = Kind("Namespace", "v1", "namespaces")

@@ -6,7 +6,7 @@ import yaml
 
 from tests.controllers.cluster import eventually
 from tests.controllers.placements import TABLE, XP, as_files, place, shift_traffic, spec, traffic
-from trimtab.api.placement_summary import revision_of
+from trimtab.api.placement.summary import revision_of
 from trimtab.kube.client import CONFIG_MAP
 
 

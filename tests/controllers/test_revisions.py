@@ -3,7 +3,7 @@ import json
 from tests.controllers.cluster import eventually
 from tests.controllers.placements import TABLE, XP, place, pod_spec, shift_traffic, spec, traffic, wait_for
 from trimtab.api.labels import RECORD
-from trimtab.api.placement_summary import revision_of
+from trimtab.api.placement.summary import revision_of
 from trimtab.kube.client import CONFIG_MAP, POD
 
 

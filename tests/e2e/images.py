@@ -8,7 +8,7 @@ import tomllib
 from pathlib import Path
 
 from tests.e2e.shell import run
-from trimtab.kube.binaries import cache_folder
+from trimtab.devcluster.binaries import cache_folder
 
 ROOT = Path(__file__).parents[2]
 CACHE = cache_folder() / "e2e"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.e2e.images import PAUSE
 from tests.e2e.shell import eventually, run
-from trimtab.kube.binaries import CONTROL_PLANE, HELM, NODE, install
+from trimtab.devcluster.binaries import CONTROL_PLANE, HELM, NODE, install
 
 NAMESPACES = ("--net", "--mount", "--pid", "--uts", "--ipc", "--cgroup")
 CGROUPS = Path("/sys/fs/cgroup")

@@ -23,8 +23,8 @@ from tests.hotness.builders import (
     table_bytes,
     traffic,
 )
-from trimtab.api.placement import Phase
-from trimtab.api.placement_summary import revision_of
+from trimtab.api.placement.spec import Phase
+from trimtab.api.placement.summary import revision_of
 from trimtab.common.errors import InputError
 from trimtab.hotness import fleet, payload
 from trimtab.hotness.collector import Collector
@@ -258,7 +258,7 @@ def test_an_answer_of_version_1_still_reads():
 
 
 def test_merging_does_not_need_numba():
-    check = "import sys, trimtab.hotness.fleet, trimtab.cli.collect; sys.exit('numba' in sys.modules)"
+    check = "import sys, trimtab.hotness.fleet, trimtab.cli.placement.collect; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.hotness.builders import SAMPLES, by_expert, expected, shuffled_slots, table_bytes, tensor, traffic, write_pt
-from trimtab.api.placement import Phase
+from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
 from trimtab.hotness import sglang
 from trimtab.hotness.dumps import read, read_phases

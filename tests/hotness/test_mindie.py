@@ -16,7 +16,7 @@ from tests.hotness.builders import (
     table_bytes,
     traffic,
 )
-from trimtab.api.placement import Phase
+from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
 from trimtab.hotness import counter_file, mindie
 from trimtab.hotness.dumps import read, read_phases

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tests.hotness.builders import SAMPLES, expected, traffic
-from trimtab.api.placement import Phase
+from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
 from trimtab.hotness import packed
 from trimtab.hotness.dumps import read, read_phases

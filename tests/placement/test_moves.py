@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.placement.reference import assert_valid, best_imbalance, imbalance, moves, traffic
-from trimtab.api.placement import Algorithm
+from trimtab.api.placement.spec import Algorithm
 from trimtab.placement.problem import EMPTY, Problem
 from trimtab.placement.solve import solve
 

@@ -12,7 +12,7 @@ from tests.placement.reference import (
     sampled_peak,
     traffic,
 )
-from trimtab.api.placement import Algorithm
+from trimtab.api.placement.spec import Algorithm
 from trimtab.common.errors import InputError
 from trimtab.placement.problem import Problem
 from trimtab.placement.solve import solve

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trimtab.api.placement import Topology
+from trimtab.api.placement.spec import Topology
 from trimtab.placement import bound, scoring
 from trimtab.placement.bound import lower_bound
 from trimtab.placement.scoring import Dispatch, Group, count_moves, default_slots, score, slot_shares

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.placement.reference import assert_valid, best_imbalance, device_times, imbalance, traffic
-from trimtab.api.placement import Algorithm
+from trimtab.api.placement.spec import Algorithm
 from trimtab.common.errors import InputError
 from trimtab.placement import solve as solver
 from trimtab.placement.problem import EMPTY, Problem

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from tests.profiles.generator import Faults, write_slow_chip
-from trimtab.api.analysis import ProfileAnalysis
+from trimtab.api.analysis.spec import ProfileAnalysis
 from trimtab.common.reading import read_yaml
 from trimtab.tasks import analysis
 from trimtab.tasks.task import Inputs

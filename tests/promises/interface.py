@@ -11,10 +11,11 @@ from click.testing import CliRunner
 from prometheus_client import REGISTRY
 
 from tests.hotness.builders import Mindie, traffic
-from trimtab.api import crd, labels
+from trimtab.api import labels
+from trimtab.api.codegen import crd
 from trimtab.api.kinds import KINDS, parse_resource
 from trimtab.cli.main import main
-from trimtab.controllers import metrics
+from trimtab.controllers.runtime import metrics
 from trimtab.hotness.collector import Collector
 from trimtab.hotness.collector_metrics import CollectorMetrics
 from trimtab.kube.conditions import Reason

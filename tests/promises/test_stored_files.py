@@ -5,10 +5,10 @@ from pathlib import Path
 
 import yaml
 
-from trimtab.api.qos_summary import QoSSummary
+from trimtab.api.qos.summary import QoSSummary
 from trimtab.fabric.profile import read_profile
 from trimtab.kube.revisions import Revision
-from trimtab.tasks import parcel
+from trimtab.tasks import serialization
 
 V1 = Path(__file__).parents[1] / "data" / "stored" / "v1"
 
@@ -26,6 +26,6 @@ def test_an_exported_revision_opens_whole():
 
 
 def test_a_result_that_waited_in_a_jobs_log_is_read():
-    result = parcel.unwrap_result((V1 / "job.log").read_text(), QoSSummary)
+    result = serialization.decode_result((V1 / "job.log").read_text(), QoSSummary)
     assert result.summary.dump()["priorities"]["tp"] == "high"
     assert b"dp-cp:low" in result.files["AIQOS_ARGS"]

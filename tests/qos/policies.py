@@ -1,6 +1,6 @@
 """Policies that state only what a test varies."""
 
-from trimtab.api.qos import QoSPolicy
+from trimtab.api.qos.spec import QoSPolicy
 from trimtab.tasks import qos
 from trimtab.tasks.task import Inputs
 

@@ -8,7 +8,7 @@ import yaml
 
 from benchmarks.qos import assignments, mindspeed_lanes, simulated, spec_of
 from tests.qos.policies import job, manifest, render, template
-from trimtab.api.qos import Level
+from trimtab.api.qos.spec import Level
 from trimtab.common.errors import InputError
 from trimtab.qos.levels import CLASS_OF, expand
 from trimtab.qos.search import MIN_SIMULATIONS, LaneSearch

@@ -1,7 +1,7 @@
 import yaml
 
 from tests.qos.policies import manifest, template
-from trimtab.api.qos_table import Row
+from trimtab.api.qos.table import Row
 from trimtab.qos.fabric import Claim, refusals
 from trimtab.qos.table import clashes
 

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from tests.qos.policies import job, manifest, render, template
-from trimtab.api.qos import QoSPolicy
+from trimtab.api.qos.spec import QoSPolicy
 from trimtab.common.errors import InputError
 from trimtab.qos.levels import GROUPS, parse_schedule
 from trimtab.tasks import qos

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from trimtab.api.simulation import SimulationRun
+from trimtab.api.simulation.spec import SimulationRun
 from trimtab.simulation.replay import launcher
 from trimtab.tasks.simulation import run
 from trimtab.tasks.task import Inputs

@@ -8,11 +8,11 @@ from benchmarks.training import load_runs
 from benchmarks.training_runs import megatron_2021, nemo_recipes
 from tests.workload.builders import DENSE, SPARSE, job
 from trimtab.fabric.hardware import PRESETS, Link
-from trimtab.simulation.analytical import simulate
 from trimtab.simulation.collectives.timing import transfer_seconds
-from trimtab.simulation.compute import Device
-from trimtab.simulation.memory import stage_memory
-from trimtab.simulation.outcome import SKIPPED
+from trimtab.simulation.training.analytical import simulate
+from trimtab.simulation.training.compute import Device
+from trimtab.simulation.training.memory import stage_memory
+from trimtab.simulation.training.outcome import SKIPPED
 from trimtab.workload.iteration import build_iteration
 from trimtab.workload.operations import Group, Step, Work
 from trimtab.workload.stages import partition

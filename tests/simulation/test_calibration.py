@@ -6,7 +6,7 @@ import pytest
 
 from tests.workload.builders import training
 from trimtab.api.cluster import Cluster
-from trimtab.api.simulation import SimulationRun
+from trimtab.api.simulation.spec import SimulationRun
 from trimtab.common.errors import InputError
 from trimtab.fabric.hardware import PRESETS, hardware_of
 from trimtab.fabric.span import Span

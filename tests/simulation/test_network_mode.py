@@ -7,12 +7,12 @@ from trimtab.common.errors import InputError
 from trimtab.fabric.groups import Layout
 from trimtab.fabric.hardware import PRESETS
 from trimtab.fabric.span import Span
-from trimtab.simulation import analytical
 from trimtab.simulation.collectives.timing import plan_collective, transfer_seconds
 from trimtab.simulation.network import breakdown, engine
 from trimtab.simulation.network.scenario import Scenario, Service, Traffic
 from trimtab.simulation.network.simulate import precompile, service_of, simulate
-from trimtab.simulation.outcome import FORWARD, SKIPPED
+from trimtab.simulation.training import analytical
+from trimtab.simulation.training.outcome import FORWARD, SKIPPED
 from trimtab.workload.operations import Collective, Group, Transfer
 
 GIB = 1 << 30

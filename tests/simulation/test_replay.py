@@ -10,7 +10,7 @@ from tests.controllers.cluster import eventually
 from tests.simulation.replays import break_rank_one, replay, resource, simulate
 from tests.workload.builders import aicb, training
 from trimtab.common.errors import InputError, TrimtabError
-from trimtab.kube.control_plane import free_ports
+from trimtab.devcluster.control_plane import free_ports
 from trimtab.simulation.replay import hydra, launcher
 from trimtab.simulation.replay.plan import REPORT_MARK
 from trimtab.tasks.task import Inputs

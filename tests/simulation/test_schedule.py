@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trimtab.simulation.schedule import Leg, play
+from trimtab.simulation.training.schedule import Leg, play
 from trimtab.workload.pipeline import receiver, stage_order
 
 

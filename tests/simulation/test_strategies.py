@@ -1,11 +1,11 @@
 import pytest
 
 from tests.simulation.replays import break_rank_one, replay, simulate
-from trimtab.api.collectives import Strategy, StrategyCost
+from trimtab.api.simulation.collectives import Strategy, StrategyCost
 from trimtab.common.errors import InputError, TrimtabError
 from trimtab.fabric.groups import Layout
 from trimtab.fabric.hardware import PRESETS
-from trimtab.simulation import strategies
+from trimtab.simulation.collectives import strategies
 from trimtab.simulation.replay import launcher
 from trimtab.simulation.replay.plan import Plan, Study
 

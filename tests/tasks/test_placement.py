@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.tables.support import Placer, rows, save_table, skewed, table
-from trimtab.api.placement import TABLE_KEY
-from trimtab.api.placement_summary import PlacementSummary, revision_of
+from tests.engines.support import Placer, rows, save_table, skewed, table
+from trimtab.api.placement.spec import TABLE_KEY
+from trimtab.api.placement.summary import PlacementSummary, revision_of
 from trimtab.common.errors import InputError, TrimtabError
 from trimtab.hotness import dumps, packed
 from trimtab.placement.problem import Solution

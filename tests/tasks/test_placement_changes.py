@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.tables.support import Placer, moves, skewed, table
-from trimtab.api.placement import TABLE_KEY
+from tests.engines.support import Placer, moves, skewed, table
+from trimtab.api.placement.spec import TABLE_KEY
 
 NEVER = {"minGainPercent": 100}
 

@@ -10,8 +10,8 @@ import math
 import numpy as np
 import pytest
 
-from tests.tables.support import Placer, moves, save_json, save_table, skewed, table
-from trimtab.api.placement import TABLE_KEY
+from tests.engines.support import Placer, moves, save_json, save_table, skewed, table
+from trimtab.api.placement.spec import TABLE_KEY
 from trimtab.common.errors import InputError
 from trimtab.hotness import dumps
 from trimtab.tasks.placement import describe

@@ -3,16 +3,16 @@ import json
 import numpy as np
 import pytest
 
-from trimtab.api.placement import Engine
-from trimtab.api.simulation import SimulationRun
+from trimtab.api.placement.spec import Engine
+from trimtab.api.simulation.spec import SimulationRun
 from trimtab.common.errors import InputError
+from trimtab.engines.table import Table
+from trimtab.engines.writer import encode_table
 from trimtab.fabric.hardware import PRESETS
 from trimtab.hotness.model import Hotness
 from trimtab.hotness.packed import pack
-from trimtab.simulation.compute import Device
 from trimtab.simulation.serving.exchange import FIXED_SECONDS, Exchange, token_bytes
-from trimtab.tables.table import Table
-from trimtab.tables.writer import encode_table
+from trimtab.simulation.training.compute import Device
 from trimtab.tasks.simulation import describe, run
 from trimtab.tasks.task import Inputs
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.workload.builders import aicb, training
-from trimtab.api.simulation import SimulationRun
+from trimtab.api.simulation.spec import SimulationRun
 from trimtab.common.errors import InputError
 from trimtab.tasks.simulation import describe, run
 from trimtab.tasks.task import Inputs
@@ -106,5 +106,5 @@ def test_every_example_runs_by_itself(trimtab, path):
 
 
 def test_analytical_mode_does_not_load_the_compiler():
-    code = "import sys, trimtab.cli.simulate; sys.exit('numba' in sys.modules)"
+    code = "import sys, trimtab.cli.simulation.simulate; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

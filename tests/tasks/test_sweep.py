@@ -7,12 +7,12 @@ from itertools import product
 import pytest
 import yaml
 
-from trimtab.api.simulation import SimulationRun
-from trimtab.api.sweep import MAX_VARIANTS
+from trimtab.api.simulation.spec import SimulationRun
+from trimtab.api.simulation.sweep import MAX_VARIANTS
 from trimtab.api.training import Training
 from trimtab.common.errors import InputError, TrimtabError
 from trimtab.simulation.sweep.ranking import Trial, pack
-from trimtab.tasks import parcel
+from trimtab.tasks import serialization
 from trimtab.tasks.simulation import describe, run, run_shard, shards, sweep
 from trimtab.tasks.task import Inputs
 from trimtab.workload.job import resolve
@@ -143,7 +143,9 @@ def test_a_profile_of_one_layout_is_not_used_for_others():
 
 
 def test_the_largest_sweep_fits_in_a_config_map_uncompressed():
-    assert len(pack([Trial()])) * MAX_VARIANTS < parcel.MAX_BYTES - 64 * 200  # room for each shard's gzip framing
+    assert (
+        len(pack([Trial()])) * MAX_VARIANTS < serialization.MAX_BYTES - 64 * 200
+    )  # room for each shard's gzip framing
 
 
 def test_a_shard_of_another_sweep_is_not_merged():

@@ -3,8 +3,8 @@ import pytest
 from tests.workload.builders import SPARSE, aicb, job
 from trimtab.common.errors import InputError
 from trimtab.fabric.hardware import PRESETS
-from trimtab.simulation.analytical import simulate
-from trimtab.simulation.compute import Device, Kernels
+from trimtab.simulation.training.analytical import simulate
+from trimtab.simulation.training.compute import Device, Kernels
 from trimtab.workload.aicb import Column, encode_workload, read_workload
 from trimtab.workload.aicb_export import as_workload
 from trimtab.workload.aicb_import import HiddenShares, as_iteration

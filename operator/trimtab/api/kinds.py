@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from trimtab.api.analysis import ProfileAnalysis
-from trimtab.api.placement import ExpertPlacement
-from trimtab.api.qos import QoSPolicy
+from trimtab.api.analysis.spec import ProfileAnalysis
+from trimtab.api.placement.spec import ExpertPlacement
+from trimtab.api.qos.spec import QoSPolicy
 from trimtab.api.resource import Resource
-from trimtab.api.simulation import SimulationRun
+from trimtab.api.simulation.spec import SimulationRun
 
 # A kind refers only to kinds before it, so this is also the order in which `trimtab run` runs them.
 KINDS: dict[str, type[Resource]] = {

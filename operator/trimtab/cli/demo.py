@@ -11,17 +11,17 @@ from pathlib import Path
 
 import click
 
-from trimtab.api.analysis import ProfileAnalysis
+from trimtab.api.analysis.spec import ProfileAnalysis
 from trimtab.api.config_map import content
 from trimtab.api.kinds import parse_resource
 from trimtab.api.resource import Resource
-from trimtab.api.simulation import SimulationRun
+from trimtab.api.simulation.spec import SimulationRun
 from trimtab.common.errors import TrimtabError
 from trimtab.common.reading import read_yaml
+from trimtab.devcluster.control_plane import ControlPlane, local_control_plane
 from trimtab.hotness import packed
 from trimtab.hotness.generated import generate
 from trimtab.kube.client import CONFIG_MAP
-from trimtab.kube.control_plane import ControlPlane, local_control_plane
 from trimtab.kube.ownership import api_kind
 from trimtab.profiles import generated as profiles
 from trimtab.tasks.dispatch import Task, task_of

@@ -5,22 +5,22 @@ from pathlib import Path
 import click
 
 from trimtab.common.errors import InputError
-from trimtab.tasks import parcel
+from trimtab.tasks import serialization
 from trimtab.tasks.dispatch import run_shard_within, run_within
 
 
 @click.command()
-@click.option("--task", envvar=parcel.TASK_VARIABLE, required=True)
-@click.option("--mounts", type=click.Path(path_type=Path), default=parcel.MOUNTS)
+@click.option("--task", envvar=serialization.TASK_VARIABLE, required=True)
+@click.option("--mounts", type=click.Path(path_type=Path), default=serialization.MOUNTS)
 @click.option("--shard", envvar="JOB_COMPLETION_INDEX", type=int, help="Kubernetes sets it in an Indexed Job.")
 def job(task: str, mounts: Path, shard: int | None) -> None:
     """Run a task from the operator, and print its result for the operator to read."""
     try:
-        resource, inputs = parcel.unwrap_task(task, mounts)
+        resource, inputs = serialization.decode_task(task, mounts)
         if shard is None:
-            click.echo(parcel.wrap_result(run_within(mounts, resource, inputs)))
+            click.echo(serialization.encode_result(run_within(mounts, resource, inputs)))
         else:
-            click.echo(parcel.wrap_shard(run_shard_within(mounts, resource, inputs, shard)))
+            click.echo(serialization.encode_shard(run_shard_within(mounts, resource, inputs, shard)))
     except InputError as error:
-        click.echo(parcel.wrap_error(error))
+        click.echo(serialization.encode_error(error))
         raise

@@ -14,36 +14,38 @@ from trimtab.common.errors import BAD_INPUT_EXIT, InputError, TrimtabError
 
 COMMANDS = {
     "run": "Run the resources of a manifest here, with no cluster.",
-    "place": "Place experts on devices from a hotness dump.",
-    "elb": "Place experts, with the flags of `msit elb`.",
-    "score": "Rate an expert table on recorded traffic.",
-    "check": "Check an expert table against an engine's loading rules.",
-    "revision": "Export a published table for Git, or restore it.",
-    "hotness": "Describe a hotness dump, or pack it into a ConfigMap.",
-    "collect": "Follow a live MindIE dump and serve its recent traffic.",
+    "placement.place": "Place experts on devices from a hotness dump.",
+    "placement.elb": "Place experts, with the flags of `msit elb`.",
+    "placement.score": "Rate an expert table on recorded traffic.",
+    "placement.check": "Check an expert table against an engine's loading rules.",
+    "placement.revision": "Export a published table for Git, or restore it.",
+    "placement.hotness": "Describe a hotness dump, or pack it into a ConfigMap.",
+    "placement.collect": "Follow a live MindIE dump and serve its recent traffic.",
     "qos": "Render switch commands and job flags from a QoS schedule.",
-    "simulate": "Time an AICB workload, with the flags of SimAI.",
-    "collective": "Time one collective operation on given hardware.",
-    "calibrate": "Fit a hardware profile to measured collectives.",
-    "diagnose": "Find the slow card in profiler output.",
-    "profiles": "Generate profiler output with a slow card in it.",
+    "simulation.simulate": "Time an AICB workload, with the flags of SimAI.",
+    "simulation.collective": "Time one collective operation on given hardware.",
+    "simulation.calibrate": "Fit a hardware profile to measured collectives.",
+    "analysis.diagnose": "Find the slow card in profiler output.",
+    "analysis.profiles": "Generate profiler output with a slow card in it.",
     "operator": "Run the operator.",
     "demo": "Show the operator at work on a throw-away control plane.",
 }
-HIDDEN = {"job", "join"}
+"""Each command's module under `trimtab.cli`, which ends in its name, and its summary."""
+HIDDEN = ("job", "simulation.join")
+_MODULES = {module.rpartition(".")[2]: module for module in (*COMMANDS, *HIDDEN)}
 DEMO_EXTRA = {"cryptography": "cryptography", "rattler": "py-rattler"}
 """Packages, by their modules."""
 
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [name for name, module in _MODULES.items() if module in COMMANDS]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS.keys() | HIDDEN:
+        if cmd_name not in _MODULES:
             return None
         try:
-            command: click.Command = getattr(importlib.import_module(f"trimtab.cli.{cmd_name}"), cmd_name)
+            command: click.Command = getattr(importlib.import_module(f"trimtab.cli.{_MODULES[cmd_name]}"), cmd_name)
         except ModuleNotFoundError as error:
             if str(error.name).partition(".")[0] not in DEMO_EXTRA:
                 raise
@@ -53,7 +55,7 @@ class Commands(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+            formatter.write_dl([(name, COMMANDS[_MODULES[name]]) for name in self.list_commands(ctx)])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

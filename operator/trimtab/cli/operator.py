@@ -8,7 +8,7 @@ import click
 from trimtab.api.base import seconds
 from trimtab.common.errors import InputError
 from trimtab.controllers.main import Operator
-from trimtab.controllers.settings import Settings
+from trimtab.controllers.runtime.settings import Settings
 from trimtab.kube.client import Client
 from trimtab.kube.job_manifest import JobPolicy
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from trimtab.api.qos import QoSPolicy, QoSSpec, Roce
+from trimtab.api.qos.spec import QoSPolicy, QoSSpec, Roce
 from trimtab.cli.terminal import json_option, print_json, say, warn
 from trimtab.common.errors import InputError
 from trimtab.common.writing import write_files

@@ -13,10 +13,10 @@ from functools import partial
 from trimtab.api import labels
 from trimtab.api.kinds import KINDS
 from trimtab.common.errors import TrimtabError
-from trimtab.controllers import dependents, health, metrics
-from trimtab.controllers.handlers import Watcher
-from trimtab.controllers.reconciler import Reconciler
-from trimtab.controllers.settings import Settings
+from trimtab.controllers.runtime import dependents, health, metrics
+from trimtab.controllers.runtime.handlers import Watcher
+from trimtab.controllers.runtime.reconciler import Reconciler
+from trimtab.controllers.runtime.settings import Settings
 from trimtab.kube.client import CONFIG_MAP, JOB, Client, Object
 from trimtab.kube.lease import Lease
 from trimtab.kube.ownership import Key, api_kind

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from trimtab.api.qos import QoSPolicy
+from trimtab.api.qos.spec import QoSPolicy
 from trimtab.api.resource import Resource
 from trimtab.common.errors import InputError
-from trimtab.controllers import results
-from trimtab.controllers.settings import Settings
-from trimtab.controllers.visit import Visit
+from trimtab.controllers.runtime import results
+from trimtab.controllers.runtime.context import ReconcileContext
+from trimtab.controllers.runtime.settings import Settings
 from trimtab.kube.conditions import Reason, Stalled, Verdict
 from trimtab.kube.events import Event
 from trimtab.kube.ownership import Key, api_kind
@@ -18,35 +18,35 @@ from trimtab.qos.fabric import Claim, name_of, refusals
 from trimtab.qos.table import Table, clashes, table_of
 
 
-def reconcile(visit: Visit[QoSPolicy]) -> Verdict:
-    policy = visit.resource
-    outdated = _check_fabric(visit, policy.spec.fabric) if policy.spec.fabric else []
-    verdict = results.reconcile(visit, start_job=None, quick=policy.spec.training is None)
+def reconcile(context: ReconcileContext[QoSPolicy]) -> Verdict:
+    policy = context.resource
+    outdated = _check_fabric(context, policy.spec.fabric) if policy.spec.fabric else []
+    verdict = results.reconcile(context, start_job=None, quick=policy.spec.training is None)
     if outdated:
         warning = (
             f"The ConfigMaps of {', '.join(outdated[:10])} still hold a switch table that contradicts this one; "
             "change or delete those policies before you apply switch-apply.txt."
         )
-        visit.report(warnings=[warning, *(visit.resource.status.warnings or [])])
+        context.report(warnings=[warning, *(context.resource.status.warnings or [])])
         if warning not in (policy.status.warnings or []):
-            visit.events.append(Event(Reason.FABRIC_CONFLICT, warning, warning=True))
+            context.events.append(Event(Reason.FABRIC_CONFLICT, warning, warning=True))
     return verdict
 
 
-def _check_fabric(visit: Visit[QoSPolicy], fabric: str) -> list[str]:
+def _check_fabric(context: ReconcileContext[QoSPolicy], fabric: str) -> list[str]:
     """Raises Stalled unless the policy may publish. Returns the policies whose last result it contradicts."""
-    policy = visit.resource
-    if not _may_name(visit.settings, policy, fabric):
+    policy = context.resource
+    if not _may_name(context.settings, policy, fabric):
         raise Stalled(
             Reason.NOT_ALLOWED,
             f"Namespace {policy.metadata.namespace} may not name fabric {fabric}; "
             "ask an admin to add it to the chart's `fabrics`.",
         )
     own = Claim(name_of(policy), table_of(policy.spec), _published(policy, fabric))
-    others = [other for other in _policies(visit, fabric) if name_of(other) != own.policy]
+    others = [other for other in _policies(context, fabric) if name_of(other) != own.policy]
     # Times are in whole seconds; within one, whoever has published came first.
     in_order = sorted(
-        [policy, *(other for other in others if _may_name(visit.settings, other, fabric))],
+        [policy, *(other for other in others if _may_name(context.settings, other, fabric))],
         key=lambda each: (each.metadata.creation_timestamp, not _published(each, fabric), name_of(each)),
     )
     claims = [
@@ -59,10 +59,10 @@ def _check_fabric(visit: Visit[QoSPolicy], fabric: str) -> list[str]:
     return sorted(map(name_of, outdated))
 
 
-def _policies(visit: Visit[QoSPolicy], fabric: str) -> Iterator[QoSPolicy]:
+def _policies(context: ReconcileContext[QoSPolicy], fabric: str) -> Iterator[QoSPolicy]:
     """Those that name the fabric, or whose last result did."""
-    for namespace in visit.settings.namespaces or [None]:
-        for found in visit.client.list(api_kind(visit.key.kind), namespace):
+    for namespace in context.settings.namespaces or [None]:
+        for found in context.client.list(api_kind(context.key.kind), namespace):
             named = found["spec"].get("fabric"), found.get("status", {}).get("summary", {}).get("fabric")
             if fabric in named and "deletionTimestamp" not in found["metadata"]:
                 with suppress(InputError):  # its own pass reports that

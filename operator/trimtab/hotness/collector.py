@@ -8,18 +8,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
 
-from trimtab.api.placement import MAX_DEVICES, Phase
-from trimtab.api.placement_summary import revision_of
+from trimtab.api.placement.spec import MAX_DEVICES, Phase
+from trimtab.api.placement.summary import revision_of
 from trimtab.common.errors import InputError
 from trimtab.common.reading import read_bytes, unreadable
+from trimtab.engines.reader import MAX_TABLE_BYTES, parse_table
+from trimtab.engines.table import Table
 from trimtab.hotness.counter_file import layers_of
 from trimtab.hotness.folders import RankName, list_files, rank_name
 from trimtab.hotness.follower import RankFollower
 from trimtab.hotness.mindie_config import CONFIG_NAME, DumpConfig, read_config
 from trimtab.hotness.payload import Payload
 from trimtab.hotness.tail import CHUNK_BYTES, discard
-from trimtab.tables.reader import MAX_TABLE_BYTES, parse_table
-from trimtab.tables.table import Table
 
 TRIM_BYTES = 2 << 20
 

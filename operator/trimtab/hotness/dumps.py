@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from trimtab.api.placement import Phase
+from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
 from trimtab.hotness.counts import judged

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.api.placement import Engine
+from trimtab.api.placement.spec import Engine
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress
 from trimtab.common.reading import read_bytes, read_json
+from trimtab.engines.reader import read_table
 from trimtab.hotness import numpy_file, packed, sglang
 from trimtab.hotness.archive import open_archive
 from trimtab.hotness.counter_file import read_at
@@ -22,7 +23,6 @@ from trimtab.hotness.limits import MAX_JSON_BYTES, check_model
 from trimtab.hotness.model import Hotness
 from trimtab.hotness.summed import read_matrix
 from trimtab.hotness.torch_file import Tensor, TorchFile
-from trimtab.tables.reader import read_table
 
 FORMS = "a MindIE dump folder, a CSV of totals, a vLLM-Ascend or SGLang .pt, SGLang JSON, .npy or .npz"
 _SUFFIXES = (".csv", ".tsv", ".pt", ".pth", ".npy", ".npz")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trimtab.api.placement import Phase
+from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
 from trimtab.hotness import payload
 from trimtab.hotness.counts import check_total, judged

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from trimtab.api.placement import Phase
+from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
 from trimtab.common.reading import unreadable
 from trimtab.hotness.limits import MAX_FILES, MAX_FOLDER_DEPTH

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.api.placement import MAX_DEVICES
+from trimtab.api.placement.spec import MAX_DEVICES
 from trimtab.common.errors import InputError
+from trimtab.engines.table import Table
 from trimtab.hotness.limits import MAX_SLOTS
 from trimtab.hotness.mindie_config import DumpConfig
 from trimtab.hotness.model import Counts
-from trimtab.tables.table import Table
 
 GIVE_TABLE = "give that table with --recorded-under (in an ExpertPlacement, hotness.recordedUnder)"
 UNEVEN_REPLICAS = 1.05

@@ -8,10 +8,12 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.api.placement import Phase
+from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
 from trimtab.common.machine import available_cores
 from trimtab.common.progress import Progress
+from trimtab.engines.reader import read_table
+from trimtab.engines.table import Table
 from trimtab.hotness.counter_file import CounterFile, ends_whole, read_samples
 from trimtab.hotness.folders import InstanceFiles
 from trimtab.hotness.layout import Layout, layout_of, ran_without
@@ -21,8 +23,6 @@ from trimtab.hotness.model import Counts, Hotness
 from trimtab.hotness.snapshots import Stretch
 from trimtab.hotness.tail import was_trimmed
 from trimtab.hotness.windows import WindowMerger, fold_idle, interleave
-from trimtab.tables.reader import read_table
-from trimtab.tables.table import Table
 
 BATCH_CELLS = 1 << 20
 COMPILED_FROM_BYTES = 128 << 20  # where the quicker parser has paid for importing numba

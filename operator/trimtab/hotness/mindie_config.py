@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import ConfigDict, Field, field_validator
 
 from trimtab.api.base import Model
-from trimtab.api.placement import MAX_DEVICES
+from trimtab.api.placement.spec import MAX_DEVICES
 from trimtab.common.reading import read_json
 from trimtab.hotness.limits import MAX_EXPERTS, MAX_LAYERS
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.api.placement import Phase
+from trimtab.api.placement.spec import Phase
 from trimtab.common.printable import printable
 
 Counts = NDArray[np.int64]

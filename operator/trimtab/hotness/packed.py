@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from trimtab.api.base import Model
-from trimtab.api.placement import Phase
+from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
 from trimtab.hotness import container
 from trimtab.hotness.limits import MAX_CELLS, MAX_EXPERTS, MAX_LAYERS, check_model

@@ -6,14 +6,14 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from trimtab.api.base import Model
-from trimtab.api.placement import MAX_DEVICES, Phase
-from trimtab.api.placement_summary import Revision
+from trimtab.api.placement.spec import MAX_DEVICES, Phase
+from trimtab.api.placement.summary import Revision
 from trimtab.common.errors import InputError
+from trimtab.engines.table import Table
 from trimtab.hotness import container
 from trimtab.hotness.history import MARKS_PER_LEVEL
 from trimtab.hotness.mindie_config import DumpConfig
 from trimtab.hotness.model import Counts
-from trimtab.tables.table import Table
 
 KIND = b"trimtab-windows"
 WINDOWS_PATH = "/v1/windows"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trimtab.api.base import Model
-from trimtab.api.placement import Phase
+from trimtab.api.placement.spec import Phase
 from trimtab.hotness.model import Hotness
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.api.placement import Phase
+from trimtab.api.placement.spec import Phase
 from trimtab.common.delimited import MAX_TITLE_ROWS, SEPARATORS, parse_matrix
 from trimtab.common.errors import InputError
 from trimtab.common.reading import read_text

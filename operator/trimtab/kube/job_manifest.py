@@ -8,7 +8,7 @@ from trimtab.api.resource import Resource, Summary
 from trimtab.common.errors import BAD_INPUT_EXIT
 from trimtab.kube.client import Object
 from trimtab.kube.ownership import Key, dependent_metadata
-from trimtab.tasks import parcel
+from trimtab.tasks import serialization
 
 DEFAULT_USER = 65532
 _REPLACE_IF_DISRUPTED = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
@@ -37,11 +37,11 @@ def job_manifest(
 ) -> Object:
     """`shards` names the ConfigMap that holds what the shards gave."""
     mounted = {
-        parcel.previous_mount(parcel.MOUNTS): previous.config_map if previous else None,
-        parcel.shards_mount(parcel.MOUNTS): shards,
+        serialization.previous_mount(serialization.MOUNTS): previous.config_map if previous else None,
+        serialization.shards_mount(serialization.MOUNTS): shards,
     }
     volumes = _volumes(resource) | {path: {"configMap": {"name": each}} for path, each in mounted.items() if each}
-    pod = _pod(resource, policy, parcel.wrap_task(resource, previous.summary if previous else None), volumes)
+    pod = _pod(resource, policy, serialization.encode_task(resource, previous.summary if previous else None), volumes)
     # A task that failed would fail again; only a pod that was taken away gets another try.
     spec = {
         "backoffLimit": 0,
@@ -76,7 +76,7 @@ def _pod(resource: Resource, policy: JobPolicy, task: str, volumes: dict[Path, O
         "image": policy.image,
         "imagePullPolicy": policy.pull_policy,
         "command": ["trimtab", "job"],
-        "env": [{"name": parcel.TASK_VARIABLE, "value": task}],
+        "env": [{"name": serialization.TASK_VARIABLE, "value": task}],
         "resources": {"requests": {"cpu": options.cpu, "memory": options.memory}, "limits": {"memory": options.memory}},
         "volumeMounts": [{"name": f"v{index}", "mountPath": str(path)} for index, path in enumerate(volumes)],
         "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -110,8 +110,8 @@ def _volumes(resource: Resource) -> dict[Path, Object]:
     written = resource.output and resource.output.volume.claim_name
     volumes: dict[Path, Object] = {Path("/tmp"): {"emptyDir": {}}}
     for name in resource.config_map_names():
-        volumes[parcel.config_map_mount(parcel.MOUNTS, name)] = {"configMap": {"name": name}}
+        volumes[serialization.config_map_mount(serialization.MOUNTS, name)] = {"configMap": {"name": name}}
     for name in resource.claim_names():
         claim = {"claimName": name, "readOnly": name != written}
-        volumes[parcel.claim_mount(parcel.MOUNTS, name)] = {"persistentVolumeClaim": claim}
+        volumes[serialization.claim_mount(serialization.MOUNTS, name)] = {"persistentVolumeClaim": claim}
     return volumes

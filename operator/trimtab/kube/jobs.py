@@ -12,7 +12,7 @@ from trimtab.kube.client import CLAIM, JOB, POD, ApiError, Client, Object
 from trimtab.kube.conditions import Failed, Reason, Stalled, Working
 from trimtab.kube.job_manifest import DEFAULT_USER, JobPolicy
 from trimtab.kube.ownership import Key, annotations_of, labels_of
-from trimtab.tasks import parcel
+from trimtab.tasks import serialization
 
 Parcel = TypeVar("Parcel")
 
@@ -41,7 +41,7 @@ def find(client: Client, resource: Resource, name: str) -> Object | None:
     return job
 
 
-def results_of(client: Client, resource: Resource, job: Object, unwrap: Callable[[str], Parcel]) -> list[Parcel]:
+def results_of(client: Client, resource: Resource, job: Object, decode: Callable[[str], Parcel]) -> list[Parcel]:
     """What a finished Job's logs hold, by index. Raises Working while it runs; Failed or InputError if it failed."""
     name = job["metadata"]["name"]
     pods = pods_of(client, job)
@@ -59,11 +59,11 @@ def results_of(client: Client, resource: Resource, job: Object, unwrap: Callable
     try:
         if ending["type"] == "Failed" and failed:
             if _exit(failed[-1]).get("exitCode") == BAD_INPUT_EXIT:
-                unwrap(client.log(failed[-1]))  # raises the Job's InputError
+                decode(client.log(failed[-1]))  # raises the Job's InputError
             raise _failure(resource, name, failed[-1])
         if len(succeeded) == job["spec"].get("completions", 1):
-            return [unwrap(client.log(succeeded[index])) for index in sorted(succeeded)]
-    except parcel.DamagedLogError as error:
+            return [decode(client.log(succeeded[index])) for index in sorted(succeeded)]
+    except serialization.DamagedLogError as error:
         message = f"Job {name} ended, but its log holds no result with a right checksum; it may have been cut."
         raise Failed(Reason.JOB_FAILED, message) from error
     client.delete(JOB, job)

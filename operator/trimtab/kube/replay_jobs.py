@@ -1,6 +1,6 @@
 """A Replay's Jobs. The first pod runs mpiexec; once it has an address, an Indexed Job's pods call it and join in."""
 
-from trimtab.api.simulation import SimulationRun
+from trimtab.api.simulation.spec import SimulationRun
 from trimtab.kube import jobs
 from trimtab.kube.client import JOB, Client, Object
 from trimtab.kube.conditions import Reason

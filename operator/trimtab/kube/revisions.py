@@ -7,8 +7,8 @@ from pydantic import AwareDatetime
 
 from trimtab.api import labels
 from trimtab.api.config_map import content, files_of
-from trimtab.api.placement import TABLE_KEY, ExpertPlacement
-from trimtab.api.placement_summary import PlacementSummary, revision_of
+from trimtab.api.placement.spec import TABLE_KEY, ExpertPlacement
+from trimtab.api.placement.summary import PlacementSummary, revision_of
 from trimtab.kube.client import Object
 from trimtab.kube.ownership import Key, annotations_of
 from trimtab.kube.records import Record

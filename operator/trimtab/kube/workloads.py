@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from trimtab.api import labels
-from trimtab.api.placement import ExpertPlacement
+from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.kube.client import POD, Client, Kind, Object
 from trimtab.kube.ownership import Key, labels_of
 

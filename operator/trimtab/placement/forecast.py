@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trimtab.api.placement import Algorithm
+from trimtab.api.placement.spec import Algorithm
 from trimtab.placement.problem import Ints, Problem
 from trimtab.placement.scoring import Dispatch, Group, Score, score
 from trimtab.placement.solve import solve

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from trimtab.api.placement import Algorithm
+from trimtab.api.placement.spec import Algorithm
 from trimtab.placement import homes, moves
 from trimtab.placement.crossing import arrange_nodes
 from trimtab.placement.exact import proof_is_quick, replace_devices

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.api.placement import Engine, Split, Topology
+from trimtab.api.placement.spec import Engine, Split, Topology
+from trimtab.engines.table import Slots
 from trimtab.fabric.hardware import PRESETS
-from trimtab.tables.table import Slots
 
 Floats = NDArray[np.float64]
 USUAL_TOP_K = 8  # DeepSeek-V3, the only model that MindIE mixes a shared expert into

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from trimtab.api.placement import Algorithm
+from trimtab.api.placement.spec import Algorithm
 from trimtab.common.errors import InputError
 from trimtab.common.machine import available_cores
 from trimtab.common.progress import Progress, silent

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from trimtab.api.analysis import FindingKind
+from trimtab.api.analysis.spec import FindingKind
 from trimtab.profiles.capture import Floats, Sync
 from trimtab.profiles.fault import Fault
 from trimtab.profiles.groups import EXPERT_ROLES, Group

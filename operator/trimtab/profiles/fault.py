@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from trimtab.api.analysis import FindingKind
+from trimtab.api.analysis.spec import FindingKind
 
 
 @dataclass

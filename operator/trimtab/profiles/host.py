@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from trimtab.api.analysis import FindingKind
+from trimtab.api.analysis.spec import FindingKind
 from trimtab.profiles.capture import Floats, Timeline
 from trimtab.profiles.fault import Fault
 from trimtab.profiles.job import Job

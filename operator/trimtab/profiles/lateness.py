@@ -6,7 +6,7 @@ from statistics import mean, median, median_low
 
 import numpy as np
 
-from trimtab.api.analysis import FindingKind
+from trimtab.api.analysis.spec import FindingKind
 from trimtab.profiles.capture import MAX_RANKS, Floats, Sync
 from trimtab.profiles.fault import Fault
 from trimtab.profiles.groups import Group

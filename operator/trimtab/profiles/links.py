@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trimtab.api.analysis import FindingKind
+from trimtab.api.analysis.spec import FindingKind
 from trimtab.profiles.capture import LEAST_MEGABYTES, Transfer
 from trimtab.profiles.far_end import FarEndWaits, share_booked_as_transfer
 from trimtab.profiles.fault import Fault

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from trimtab.api.analysis import Location
+from trimtab.api.analysis.spec import Location
 from trimtab.common.errors import InputError
 from trimtab.common.printable import printable
 from trimtab.common.reading import read_json

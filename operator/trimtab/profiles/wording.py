@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from trimtab.api.analysis import Location
+from trimtab.api.analysis.spec import Location
 
 MAX_NAME = 60
 

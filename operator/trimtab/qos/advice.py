@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from trimtab.api.qos import Inference, Level, Mode, QoSSpec, Roce
-from trimtab.api.qos_summary import NEGLIGIBLE_PERCENT, Prediction, QoSSummary
+from trimtab.api.qos.spec import Inference, Level, Mode, QoSSpec, Roce
+from trimtab.api.qos.summary import NEGLIGIBLE_PERCENT, Prediction, QoSSummary
 from trimtab.fabric.hardware import Hardware
 from trimtab.qos.levels import CLASS_OF, HOST, QOS_VALUE, UNMARKED_QOS_VALUE
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from trimtab.api.network import Plane
-from trimtab.api.qos import Level
-from trimtab.api.qos_summary import ClassPlan, Meeting, Prediction
-from trimtab.api.qos_table import PolicyLanes
+from trimtab.api.qos.spec import Level
+from trimtab.api.qos.summary import ClassPlan, Meeting, Prediction
+from trimtab.api.qos.table import PolicyLanes
 from trimtab.common.units import duration
 from trimtab.qos.job import SimulatedJob, Trial
 from trimtab.qos.levels import CLASS_OF, Levels, word

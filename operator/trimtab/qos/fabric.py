@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from trimtab.api.qos import QoSPolicy
+from trimtab.api.qos.spec import QoSPolicy
 from trimtab.common.errors import InputError
 from trimtab.qos.table import Table, clashes, table_of
 

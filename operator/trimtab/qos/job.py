@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from trimtab.api.network import NetworkOptions
-from trimtab.api.qos_table import PolicyLanes
+from trimtab.api.qos.table import PolicyLanes
 from trimtab.common.errors import InputError
 from trimtab.fabric.groups import rank_groups
 from trimtab.fabric.hardware import Hardware
 from trimtab.qos.levels import CLASS_OF, HOST
-from trimtab.simulation import analytical
 from trimtab.simulation.collectives.timing import transfer_seconds
 from trimtab.simulation.network.scenario import Scenario, Traffic
 from trimtab.simulation.network.simulate import service_of
+from trimtab.simulation.training import analytical
 from trimtab.workload.operations import Group, Iteration
 from trimtab.workload.traffic import traffic
 

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Mapping
 from typing import cast
 
-from trimtab.api.qos import NAMES, Level, TrafficName
-from trimtab.api.qos_summary import LevelWord
+from trimtab.api.qos.spec import NAMES, Level, TrafficName
+from trimtab.api.qos.summary import LevelWord
 from trimtab.common.errors import InputError
 
 HOST = "h2d"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import yaml
 
-from trimtab.api.qos_summary import ServingPlan
+from trimtab.api.qos.summary import ServingPlan
 from trimtab.qos.levels import HOST, QOS_VALUE, Levels, format_schedule
 from trimtab.qos.table import ENGINES, Table
 

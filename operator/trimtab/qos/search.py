@@ -12,9 +12,9 @@ from itertools import combinations, product
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.api.qos import Level
-from trimtab.api.qos_summary import Search
-from trimtab.api.qos_table import PolicyLanes
+from trimtab.api.qos.spec import Level
+from trimtab.api.qos.summary import Search
+from trimtab.api.qos.table import PolicyLanes
 from trimtab.common.progress import Progress, silent
 from trimtab.qos.job import SimulatedJob, Trial
 from trimtab.qos.levels import CLASS_OF, CLASSES, HOST, Levels, expand

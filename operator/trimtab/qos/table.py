@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from trimtab.api.qos import NAMES, Inference, Level, QoSSpec
-from trimtab.api.qos_summary import ServingPlan
-from trimtab.api.qos_table import PlaneLanes, PolicyLanes, Row
+from trimtab.api.qos.spec import NAMES, Inference, Level, QoSSpec
+from trimtab.api.qos.summary import ServingPlan
+from trimtab.api.qos.table import PlaneLanes, PolicyLanes, Row
 from trimtab.common.errors import InputError
 from trimtab.qos.levels import QOS_VALUE, UNMARKED_QOS_VALUE, Levels, word
 

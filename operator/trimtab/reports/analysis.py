@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from trimtab.api.analysis import AnalysisSummary, Location
+from trimtab.api.analysis.spec import AnalysisSummary, Location
 from trimtab.profiles.capture import Sync
 from trimtab.profiles.diagnosis import Diagnosis
 from trimtab.profiles.job import Job

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from trimtab.api.analysis import AnalysisSummary
+from trimtab.api.analysis.spec import AnalysisSummary
 from trimtab.profiles.wording import duration, name_places, name_ranks
 
 DETAILS = "analysis.json"

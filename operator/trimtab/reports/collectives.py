@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from trimtab.api.collectives import CollectivesSummary
+from trimtab.api.simulation.collectives import CollectivesSummary
 from trimtab.common.units import duration, size
 from trimtab.reports import charts
 from trimtab.reports.page import render

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from trimtab.simulation.outcome import Interval
+from trimtab.simulation.training.outcome import Interval
 from trimtab.workload.operations import Group
 
 _TRANSFERS = frozenset(Group)

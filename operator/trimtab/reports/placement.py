@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from trimtab.api.placement_summary import Advice, PlacementSummary
+from trimtab.api.placement.summary import Advice, PlacementSummary
+from trimtab.engines.table import Slots
 from trimtab.hotness.model import Counts
 from trimtab.placement.scoring import Dispatch, Floats, Score, ratio
 from trimtab.reports import charts
 from trimtab.reports.charts import Series
 from trimtab.reports.page import render
-from trimtab.tables.table import Slots
 
 ADVICE_HEADINGS = ("Redundant", "Slots a device", "Extra GB a device", "Imbalance", "Held out", "Lower bound", "")
 HOTTEST = 12

@@ -1,6 +1,6 @@
 """A placement's result, for a terminal."""
 
-from trimtab.api.placement_summary import Advice, PlacementSummary
+from trimtab.api.placement.summary import Advice, PlacementSummary
 from trimtab.reports.placement import ADVICE_HEADINGS, advice_rows, basis, figures, shape, verdict
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from trimtab.api.qos_summary import Prediction, QoSSummary, Search
+from trimtab.api.qos.summary import Prediction, QoSSummary, Search
 from trimtab.common.units import duration, size
 from trimtab.reports.text_table import text_table
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from trimtab.api.replay import MeasuredTransfer, ReplaySummary
+from trimtab.api.simulation.replay import MeasuredTransfer, ReplaySummary
 from trimtab.common.units import duration, size
 from trimtab.reports import charts
 from trimtab.reports.page import render

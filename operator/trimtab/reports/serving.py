@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup
 
-from trimtab.api.serving import PhaseGain, ServingSummary, StepTime
-from trimtab.api.simulation_summary import SimulationSummary
+from trimtab.api.simulation.serving import PhaseGain, ServingSummary, StepTime
+from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.common.units import duration
 from trimtab.reports import charts
 from trimtab.reports.page import render

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from markupsafe import Markup
 
 from trimtab.api.network import NetworkSummary
-from trimtab.api.simulation_summary import SimulationSummary
+from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.common.units import duration, size
 from trimtab.fabric.hardware import GIB
 from trimtab.reports import charts
 from trimtab.reports.page import render
 from trimtab.reports.simulation_text import GROUP_NAMES, time_parts
-from trimtab.simulation.memory import Memory
-from trimtab.simulation.outcome import AFTER, BACKWARD, BEFORE, FORWARD, SKIPPED, Outcome, both_ends
+from trimtab.simulation.training.memory import Memory
+from trimtab.simulation.training.outcome import AFTER, BACKWARD, BEFORE, FORWARD, SKIPPED, Outcome, both_ends
 from trimtab.workload.operations import Group
 
 MAX_DRAWN_PASSES = 200  # of one stage

@@ -1,7 +1,7 @@
 """A SimulationRun's summary in words, for the terminal and the report."""
 
 from trimtab.api.network import NetworkSummary
-from trimtab.api.simulation_summary import Breakdown, MemoryUse, SimulationSummary
+from trimtab.api.simulation.summary import Breakdown, MemoryUse, SimulationSummary
 from trimtab.common.units import duration
 
 GROUP_NAMES = {

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from markupsafe import Markup
 from pydantic.alias_generators import to_camel
 
-from trimtab.api.simulation_summary import SimulationSummary
-from trimtab.api.sweep import MAX_RANKED, RankedVariant, SweepSummary
+from trimtab.api.simulation.summary import SimulationSummary
+from trimtab.api.simulation.sweep import MAX_RANKED, RankedVariant, SweepSummary
 from trimtab.common.units import duration
 from trimtab.reports import charts
 from trimtab.reports.page import render

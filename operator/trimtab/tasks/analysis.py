@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from trimtab.api.analysis import AnalysisSummary, Finding, Location, ProfileAnalysis, RankTime
+from trimtab.api.analysis.spec import AnalysisSummary, Finding, Location, ProfileAnalysis, RankTime
 from trimtab.common.progress import Progress, silent
 from trimtab.profiles.diagnosis import Diagnosis, diagnose
 from trimtab.profiles.fault import Fault

@@ -9,7 +9,7 @@ from typing import Any
 from trimtab.api.base import API_VERSION, GROUP
 from trimtab.api.config_map import files_of
 from trimtab.api.kinds import KINDS, parse_resource
-from trimtab.api.qos import QoSPolicy
+from trimtab.api.qos.spec import QoSPolicy
 from trimtab.api.resource import Resource, Summary
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent

@@ -3,9 +3,9 @@
 from functools import partial
 from typing import NamedTuple
 
-from trimtab.api.qos import Level, QoSPolicy, QoSSpec, Roce
-from trimtab.api.qos_summary import Prediction, QoSSummary
-from trimtab.api.qos_table import LANES_FILE
+from trimtab.api.qos.spec import Level, QoSPolicy, QoSSpec, Roce
+from trimtab.api.qos.summary import Prediction, QoSSummary
+from trimtab.api.qos.table import LANES_FILE
 from trimtab.common.progress import Progress, silent
 from trimtab.fabric.hardware import Hardware
 from trimtab.qos import render

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 from trimtab.api.base import seconds
-from trimtab.api.placement import Collectors, ExpertPlacement
+from trimtab.api.placement.spec import Collectors, ExpertPlacement
 from trimtab.common.errors import InputError
 from trimtab.hotness import payload
 from trimtab.hotness.fleet import Fleet, merge

@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 
 from trimtab.api.base import seconds
-from trimtab.api.placement import ExpertPlacement, PlacementSpec
-from trimtab.api.placement_status import Observation, RolloutState
+from trimtab.api.placement.spec import ExpertPlacement, PlacementSpec
+from trimtab.api.placement.status import Observation, RolloutState
 from trimtab.kube.revisions import Revision
 
 NOT_SOLVER_INPUTS = {

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from trimtab.api import labels
-from trimtab.api.placement import ExpertPlacement
+from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.kube import config_maps
 from trimtab.kube.client import CONFIG_MAP, Client, Object
 from trimtab.kube.ownership import Key, annotations_of

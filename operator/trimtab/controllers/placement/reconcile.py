@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from trimtab.api.placement import ExpertPlacement
-from trimtab.api.placement_status import PastRevision
+from trimtab.api.placement.spec import ExpertPlacement
+from trimtab.api.placement.status import PastRevision
 from trimtab.common.errors import TrimtabError
 from trimtab.controllers.placement import decisions
 from trimtab.controllers.placement.ledger import Ledger
 from trimtab.controllers.placement.rollout import roll_out
 from trimtab.controllers.placement.solving import solved_revision
-from trimtab.controllers.visit import Visit
+from trimtab.controllers.runtime.context import ReconcileContext
 from trimtab.kube.conditions import Reason, Stalled, Unfinished, Verdict, ready
 from trimtab.kube.events import Event
 from trimtab.kube.revisions import Revision
@@ -33,26 +33,26 @@ class Holdups(list[Exception]):
                 raise worst
 
 
-def reconcile(visit: Visit[ExpertPlacement]) -> Verdict:
+def reconcile(context: ReconcileContext[ExpertPlacement]) -> Verdict:
     holdups, is_published = Holdups(), False
-    if not visit.resource.spec.suspend:
+    if not context.resource.spec.suspend:
         with holdups.noted():
-            is_published = _solve_and_publish(visit, holdups)
-    if live := visit.resource.status.revision:
+            is_published = _solve_and_publish(context, holdups)
+    if live := context.resource.status.revision:
         with holdups.noted():
-            roll_out(visit, live, may_begin=is_published)
+            roll_out(context, live, may_begin=is_published)
     holdups.raise_worst()
-    return _verdict(visit.resource, is_published)
+    return _verdict(context.resource, is_published)
 
 
-def _solve_and_publish(visit: Visit[ExpertPlacement], holdups: Holdups) -> bool:
+def _solve_and_publish(context: ReconcileContext[ExpertPlacement], holdups: Holdups) -> bool:
     """Returns whether there is a live table."""
-    spec, status = visit.resource.spec, visit.resource.status
-    ledger = Ledger(visit.client, visit.resource)
+    spec, status = context.resource.spec, context.resource.status
+    ledger = Ledger(context.client, context.resource)
     ledger.restore_all()
     if status.last_handled_reconcile_at is None and ledger.latest:  # a recreated resource; see `digest_of_inputs`
-        visit.report(last_handled_reconcile_at=ledger.latest.record.request)
-    visit.report(report=visit.resource.report_name if ledger.has_report else None)
+        context.report(last_handled_reconcile_at=ledger.latest.record.request)
+    context.report(report=context.resource.report_name if ledger.has_report else None)
 
     current = ledger.revisions.get(status.revision or "") or ledger.mirrored
     pinned = ledger.revisions.get(spec.revision or "")
@@ -63,32 +63,32 @@ def _solve_and_publish(visit: Visit[ExpertPlacement], holdups: Holdups) -> bool:
         )
     solved = None
     with holdups.noted():
-        solved = solved_revision(visit, ledger, pinned or current)
+        solved = solved_revision(context, ledger, pinned or current)
     chosen = decisions.live_revision(spec, pinned, current, solved)
     live = ledger.revisions.get(chosen.name) if chosen else None  # with its record as the solve has left it
 
     if live:
-        _publish(visit, ledger, live)
+        _publish(context, ledger, live)
     if solved:
-        visit.report(
+        context.report(
             proposed_revision=None if solved == live else solved.name,
             solve_seconds=solved.record.solve_seconds,
             warnings=solved.record.warnings or None,
         )
     if not (status.rollout and status.rollout.step):
-        ledger.prune(needed=_needed(visit.resource))
-    visit.report(history=list(map(_past, ledger.newest_first)) or None)
+        ledger.prune(needed=_needed(context.resource))
+    context.report(history=list(map(_past, ledger.newest_first)) or None)
     return live is not None
 
 
-def _publish(visit: Visit[ExpertPlacement], ledger: Ledger, live: Revision) -> None:
-    placement = visit.resource
+def _publish(context: ReconcileContext[ExpertPlacement], ledger: Ledger, live: Revision) -> None:
+    placement = context.resource
     ledger.mirror(live)
     name = placement.revision_name(live.name)
     if live.name != placement.status.revision:
-        visit.events.append(Event("Published", f"{live.name} is live, as ConfigMap {name}."))
-        visit.report(previous_revision=placement.status.revision)
-    visit.report(revision=live.name, config_map=name, mirror=placement.output_name, summary=live.record.summary)
+        context.events.append(Event("Published", f"{live.name} is live, as ConfigMap {name}."))
+        context.report(previous_revision=placement.status.revision)
+    context.report(revision=live.name, config_map=name, mirror=placement.output_name, summary=live.record.summary)
 
 
 def _past(revision: Revision) -> PastRevision:

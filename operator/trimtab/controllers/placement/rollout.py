@@ -7,9 +7,9 @@ moment leaves a status from which its successor does exactly what is left.
 from datetime import datetime
 
 from trimtab.api.base import seconds
-from trimtab.api.placement import ExpertPlacement
-from trimtab.api.placement_status import RolloutState, RolloutStatus, Step
-from trimtab.controllers.visit import Visit
+from trimtab.api.placement.spec import ExpertPlacement
+from trimtab.api.placement.status import RolloutState, RolloutStatus, Step
+from trimtab.controllers.runtime.context import ReconcileContext
 from trimtab.kube import restart, workloads
 from trimtab.kube.conditions import Reason, Stalled, Working
 from trimtab.kube.events import Event
@@ -19,45 +19,47 @@ POLL_SECONDS = 2
 _NEEDS_A_PERSON = {RolloutState.FAILED: Reason.ROLLOUT_FAILED, RolloutState.REFUSED: Reason.ROLLOUT_REFUSED}
 
 
-def roll_out(visit: Visit[ExpertPlacement], live: str, may_begin: bool) -> None:
+def roll_out(context: ReconcileContext[ExpertPlacement], live: str, may_begin: bool) -> None:
     """Raises Working while instances restart, and Stalled if one cannot, or did not come back.
 
     A restart that has begun is seen through whatever else is amiss, or its instance would stay down.
     """
-    placement = visit.resource
+    placement = context.resource
     before = placement.status.rollout
     has_failed = before and before.state is RolloutState.FAILED and before.revision == live
     if before and before.step:
-        after: RolloutStatus | None = _continue(visit, before, before.step, live)
+        after: RolloutStatus | None = _continue(context, before, before.step, live)
     elif placement.spec.rollout.strategy == "None":
         after = None
-    elif may_begin and (visit.is_requested or not has_failed):
-        after = plan(placement, workloads.opted_in(visit.client, visit.key), live, visit.now)
+    elif may_begin and (context.is_requested or not has_failed):
+        after = plan(placement, workloads.opted_in(context.client, context.key), live, context.now)
     else:
         after = before
 
-    visit.report(rollout=after)
+    context.report(rollout=after)
     if after is None:
         return
     if after.state in _NEEDS_A_PERSON:
         raise Stalled(_NEEDS_A_PERSON[after.state], after.message)
     is_news = before is None or before.message != after.message
     if is_news:
-        visit.events.append(Event(f"Rollout{after.state}", after.message, after.state is RolloutState.ROLLING_BACK))
+        context.events.append(Event(f"Rollout{after.state}", after.message, after.state is RolloutState.ROLLING_BACK))
     if after.step or (may_begin and after.state is RolloutState.PROGRESSING):
-        visit.come_back_in(0 if is_news else POLL_SECONDS)
+        context.come_back_in(0 if is_news else POLL_SECONDS)
         raise Working(Reason.ROLLING_OUT, after.message)
 
 
-def _continue(visit: Visit[ExpertPlacement], rollout: RolloutStatus, step: Step, live: str) -> RolloutStatus:
-    placement, now = visit.resource, visit.now
-    found = workloads.opted_in(visit.client, visit.key)
+def _continue(
+    context: ReconcileContext[ExpertPlacement], rollout: RolloutStatus, step: Step, live: str
+) -> RolloutStatus:
+    placement, now = context.resource, context.now
+    found = workloads.opted_in(context.client, context.key)
     workload = next((each for each in found if (each.kind.name, each.name) == (step.kind, step.name)), None)
     if workload is None or not workload.tables:
-        restart.let_go_of_all(visit.client, visit.key)
+        restart.let_go_of_all(context.client, context.key)
         return _between_workloads(live, f"{step.kind} {step.name} has left the rollout.")
     if workload.has_ended:
-        restart.let_go_of_all(visit.client, visit.key)
+        restart.let_go_of_all(context.client, context.key)
         return _ended(workload, rollout.revision)
     if rollout.revision != live:
         return _restarting(workload, live, step.anew(now))
@@ -65,7 +67,7 @@ def _continue(visit: Visit[ExpertPlacement], rollout: RolloutStatus, step: Step,
     going_back = rollout.state is RolloutState.ROLLING_BACK
     table = step.previous if going_back else placement.revision_name(live)
     # The timeout is for each instance, and does not run while it is the operator's turn.
-    acted = restart.move(visit.client, workload, table)
+    acted = restart.move(context.client, workload, table)
     ready = workload.instances_ready(table)
     is_done = workload.is_on(table) and ready >= workload.shape[0]
     if not is_done and (acted or ready > step.instances_done):

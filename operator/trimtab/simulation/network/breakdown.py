@@ -9,7 +9,7 @@ from trimtab.simulation.network.programs import Thread
 from trimtab.simulation.network.routing import Floats
 from trimtab.simulation.network.scenario import Run, Scenario
 from trimtab.simulation.network.tables import AWAIT, END, POST, WORK
-from trimtab.simulation.outcome import SKIPPED, Interval, Outcome, StageTime, pass_interval
+from trimtab.simulation.training.outcome import SKIPPED, Interval, Outcome, StageTime, pass_interval
 from trimtab.workload.operations import Group, Transfer
 from trimtab.workload.pipeline import Pass
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.common.errors import InputError
-from trimtab.simulation.costs import Costs
 from trimtab.simulation.network.model import Program, Stream
 from trimtab.simulation.network.routing import Floats
 from trimtab.simulation.network.streams import Queue, Streams
 from trimtab.simulation.network.tables import AWAIT, END, INSTRUCTION, POST, WORK, Table
-from trimtab.simulation.outcome import AFTER, BEFORE
+from trimtab.simulation.training.costs import Costs
+from trimtab.simulation.training.outcome import AFTER, BEFORE
 from trimtab.workload.operations import Block, Iteration, Step, Transfer
 from trimtab.workload.pipeline import Pass, receiver, stage_order
 

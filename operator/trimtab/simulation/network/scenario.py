@@ -9,8 +9,6 @@ from trimtab.api.network import NetworkOptions, Plane
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
 from trimtab.fabric.hardware import Hardware
-from trimtab.simulation import analytical
-from trimtab.simulation.costs import stage_costs
 from trimtab.simulation.network import engine
 from trimtab.simulation.network.folding import lay_out
 from trimtab.simulation.network.programs import Thread, write_job
@@ -18,6 +16,8 @@ from trimtab.simulation.network.routing import Floats
 from trimtab.simulation.network.site import PLANES, Site
 from trimtab.simulation.network.streams import Streams
 from trimtab.simulation.network.tables import LANE, NOBODY, Table, table
+from trimtab.simulation.training import analytical
+from trimtab.simulation.training.costs import stage_costs
 from trimtab.workload.operations import Group, Iteration
 
 MAX_STEPS = 1 << 30

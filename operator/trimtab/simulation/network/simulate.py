@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from trimtab.api.network import BusyLink, JobTime, NetworkOptions, NetworkSummary, Plane, TrafficClass, TrafficDelay
-from trimtab.api.qos_table import PolicyLanes
+from trimtab.api.qos.table import PolicyLanes
 from trimtab.common.progress import Progress, silent
 from trimtab.fabric.groups import Layout
 from trimtab.fabric.hardware import PRESETS, Hardware
 from trimtab.simulation.network.breakdown import outcome_of
 from trimtab.simulation.network.scenario import Run, Scenario, Service, Traffic
 from trimtab.simulation.network.site import PLANES
-from trimtab.simulation.outcome import Outcome
+from trimtab.simulation.training.outcome import Outcome
 from trimtab.workload.operations import Chunk, Collective, Group, Iteration, Stage, Step, Transfer
 
 LINKS_SHOWN_PER_PLANE = 3

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from mpi4py import MPI
 
-from trimtab.api.collectives import Strategy
+from trimtab.api.simulation.collectives import Strategy
 from trimtab.simulation.replay import layer
 from trimtab.simulation.replay.exchanges import Exchange, Floats
 from trimtab.simulation.replay.plan import ELEMENT_BYTES, Study

@@ -4,7 +4,7 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
-from trimtab.api.collectives import Strategy
+from trimtab.api.simulation.collectives import Strategy
 
 Floats = NDArray[np.float32]
 

@@ -13,7 +13,7 @@ import sysconfig
 import time
 from typing import NamedTuple
 
-from trimtab.api.replay import MAX_RANKS_PER_HOST
+from trimtab.api.simulation.replay import MAX_RANKS_PER_HOST
 from trimtab.common.errors import InputError, TrimtabError
 from trimtab.common.machine import available_cores
 

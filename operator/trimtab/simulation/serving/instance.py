@@ -5,16 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from trimtab.api.placement import Phase
-from trimtab.api.serving import Serving, StepTime, Weights
+from trimtab.api.placement.spec import Phase
+from trimtab.api.simulation.serving import Serving, StepTime, Weights
 from trimtab.fabric.groups import Layout
 from trimtab.fabric.hardware import Hardware
 from trimtab.placement.scoring import Floats
 from trimtab.simulation.collectives.timing import transfer_seconds
-from trimtab.simulation.compute import Device
-from trimtab.simulation.memory import RUNTIME_BYTES
 from trimtab.simulation.serving.exchange import Exchange, token_bytes
 from trimtab.simulation.serving.routing import Arrangement, Load
+from trimtab.simulation.training.compute import Device
+from trimtab.simulation.training.memory import RUNTIME_BYTES
 from trimtab.workload.architecture import Architecture
 from trimtab.workload.operations import Collective, Group, Step, Transfer, Work
 from trimtab.workload.parts import VALUE_BYTES

@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from trimtab.engines.table import Slots
 from trimtab.hotness.model import Counts
 from trimtab.placement.scoring import Dispatch, Floats, Group, default_slots, score, slot_shares, with_shared_expert
-from trimtab.tables.table import Slots
 from trimtab.workload.architecture import Architecture
 
 FEWEST_STEPS = 32

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from trimtab.common.printable import printable
-from trimtab.simulation.outcome import Totals
 from trimtab.simulation.simai.busbw import GIB
+from trimtab.simulation.training.outcome import Totals
 from trimtab.workload.aicb import Row
 from trimtab.workload.operations import Collective, Group
 

@@ -4,9 +4,9 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
-from trimtab.simulation.outcome import Totals
 from trimtab.simulation.simai.busbw import GIB, Bandwidths
 from trimtab.simulation.simai.end_to_end import Cost, RowCosts
+from trimtab.simulation.training.outcome import Totals
 from trimtab.workload.aicb import Column, Row, Workload
 from trimtab.workload.aicb_import import HiddenShares
 from trimtab.workload.operations import Collective, Group

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from pydantic.alias_generators import to_camel
 
-from trimtab.api.simulation import Mode, SimulationSpec
-from trimtab.api.sweep import AXES, MAX_GROUP, MAX_NETWORK_VARIANTS, MAX_VARIANTS, too_many
+from trimtab.api.simulation.spec import Mode, SimulationSpec
+from trimtab.api.simulation.sweep import AXES, MAX_GROUP, MAX_NETWORK_VARIANTS, MAX_VARIANTS, too_many
 from trimtab.api.training import MAX_STAGES
 from trimtab.common.errors import InputError
 from trimtab.workload.architecture import Architecture

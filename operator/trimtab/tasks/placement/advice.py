@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from trimtab.api.placement import Algorithm
-from trimtab.api.placement_summary import Advice, Redundancy
+from trimtab.api.placement.spec import Algorithm
+from trimtab.api.placement.summary import Advice, Redundancy
 from trimtab.common.progress import Progress, silent
 from trimtab.hotness.dense import DEEPSEEK, DEEPSEEK_WITH_DRAFT
 from trimtab.placement.forecast import run_trial

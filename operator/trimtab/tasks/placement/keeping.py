@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trimtab.api.placement import Algorithm
+from trimtab.api.placement.spec import Algorithm
+from trimtab.engines.table import Slots
 from trimtab.placement.forecast import Trial
 from trimtab.placement.problem import Problem
 from trimtab.placement.scoring import Score, count_moves
-from trimtab.tables.table import Slots
 from trimtab.tasks.placement.previous import Previous
 from trimtab.tasks.placement.setting import Setting
 

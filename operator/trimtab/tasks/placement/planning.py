@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trimtab.api.placement import Algorithm, Engine, Split
-from trimtab.api.placement_summary import Baseline, Imbalance, PlacementSummary, revision_of
+from trimtab.api.placement.spec import Algorithm, Engine, Split
+from trimtab.api.placement.summary import Baseline, Imbalance, PlacementSummary, revision_of
 from trimtab.common.errors import InputError, TrimtabError
 from trimtab.common.progress import Progress, silent
+from trimtab.engines import rules
+from trimtab.engines.table import Slots, Table, default_layer
+from trimtab.engines.writer import encode_table
 from trimtab.placement.forecast import run_trial
 from trimtab.placement.nearest import spread_replicas
 from trimtab.placement.problem import Problem, Solution
 from trimtab.placement.scoring import Dispatch, Score
 from trimtab.placement.solve import solve
 from trimtab.reports.placement import Detail
-from trimtab.tables import rules
-from trimtab.tables.table import Slots, Table, default_layer
-from trimtab.tables.writer import encode_table
 from trimtab.tasks.placement.keeping import Candidate, moves_from, reason_to_keep, reason_to_replace
 from trimtab.tasks.placement.previous import LiveTable, Previous, interpret
 from trimtab.tasks.placement.setting import Setting

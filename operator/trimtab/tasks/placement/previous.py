@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from trimtab.api.placement import Engine, SharedMode
-from trimtab.api.placement_summary import PlacementSummary, TableLayout
+from trimtab.api.placement.spec import Engine, SharedMode
+from trimtab.api.placement.summary import PlacementSummary, TableLayout
 from trimtab.common.errors import InputError
 from trimtab.common.reading import decode, read_bytes
+from trimtab.engines import reader, rules
+from trimtab.engines.table import Slots, Table
 from trimtab.placement.problem import EMPTY
-from trimtab.tables import reader, rules
-from trimtab.tables.table import Slots, Table
 from trimtab.tasks.placement.request import Request
 
 _SHAPE = {

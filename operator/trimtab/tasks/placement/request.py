@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from trimtab.api.placement import Engine, PlacementSpec, Rebalance, SharedExpert, SharedMode, Solver, Topology
-from trimtab.api.placement_summary import TableLayout
+from trimtab.api.placement.spec import Engine, PlacementSpec, Rebalance, SharedExpert, SharedMode, Solver, Topology
+from trimtab.api.placement.summary import TableLayout
 from trimtab.common.errors import InputError
 from trimtab.hotness.dense import DEEPSEEK, DENSE_LAYERS, DRAFT_LEFT_OUT, ends_in_draft_layer, possibly_dense_layers
 from trimtab.hotness.model import Hotness

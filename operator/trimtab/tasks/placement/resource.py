@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from trimtab.api.placement import TABLE_KEY, Engine, ExpertPlacement
-from trimtab.api.placement_summary import PlacementSummary, TableLayout
+from trimtab.api.placement.spec import TABLE_KEY, Engine, ExpertPlacement
+from trimtab.api.placement.summary import PlacementSummary, TableLayout
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
+from trimtab.engines.table import Table
+from trimtab.engines.writer import encode_table
 from trimtab.hotness import dumps, packed
 from trimtab.reports.placement import placement_page
-from trimtab.tables.table import Table
-from trimtab.tables.writer import encode_table
 from trimtab.tasks.placement.planning import plan
 from trimtab.tasks.placement.previous import LiveTable, Previous, interpret
 from trimtab.tasks.placement.request import Request

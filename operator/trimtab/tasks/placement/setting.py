@@ -6,15 +6,15 @@ from typing import Self
 
 import numpy as np
 
-from trimtab.api.placement import Engine
-from trimtab.api.placement_summary import TableLayout, Traffic
+from trimtab.api.placement.spec import Engine
+from trimtab.api.placement.summary import TableLayout, Traffic
+from trimtab.engines.table import Slots
 from trimtab.fabric.hardware import PRESETS
 from trimtab.hotness.dense import with_dense_layers
 from trimtab.hotness.model import Counts, Hotness
 from trimtab.placement.bound import lower_bound
 from trimtab.placement.problem import Problem
 from trimtab.placement.scoring import USUAL_TOP_K, Dispatch, Group, Score, default_slots, score, with_shared_expert
-from trimtab.tables.table import Slots
 from trimtab.tasks.placement.request import Request, layout_for
 
 

@@ -1,7 +1,7 @@
 """The task of a SimulationRun. Each form of the spec has a module here."""
 
-from trimtab.api.simulation import Mode, SimulationRun
-from trimtab.api.simulation_summary import SimulationSummary
+from trimtab.api.simulation.spec import Mode, SimulationRun
+from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.common.progress import Progress, silent
 from trimtab.reports import collectives as collectives_report
 from trimtab.reports import replay as replay_report

@@ -1,13 +1,13 @@
 """The `collectives` form of a SimulationRun: four strategies, simulated, and in Replay mode also measured."""
 
-from trimtab.api.collectives import Collectives, CollectivesSummary, Partners, StrategyCost
-from trimtab.api.replay import ReplayOptions
-from trimtab.api.simulation import Mode, SimulationSpec
-from trimtab.api.simulation_summary import SimulationSummary
+from trimtab.api.simulation.collectives import Collectives, CollectivesSummary, Partners, StrategyCost
+from trimtab.api.simulation.replay import ReplayOptions
+from trimtab.api.simulation.spec import Mode, SimulationSpec
+from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.common.errors import InputError
 from trimtab.fabric.groups import Layout
 from trimtab.reports.collectives import render_report
-from trimtab.simulation import strategies
+from trimtab.simulation.collectives import strategies
 from trimtab.simulation.replay.launcher import Transcript
 from trimtab.simulation.replay.plan import Plan, Study, scaled
 from trimtab.tasks.simulation import replay

@@ -4,18 +4,18 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from trimtab.api.network import NetworkOptions, NetworkSummary, OtherJob
-from trimtab.api.qos import PolicyRef
-from trimtab.api.qos_table import LANES_FILE, PolicyLanes
-from trimtab.api.simulation import Mode, SimulationSpec
+from trimtab.api.qos.spec import PolicyRef
+from trimtab.api.qos.table import LANES_FILE, PolicyLanes
+from trimtab.api.simulation.spec import Mode, SimulationSpec
 from trimtab.api.training import Precision, Training
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
 from trimtab.common.reading import read_json
 from trimtab.common.versions import refuse_newer
 from trimtab.fabric.hardware import Hardware
-from trimtab.simulation import analytical
 from trimtab.simulation.collectives.timing import transfer_seconds
-from trimtab.simulation.outcome import Outcome
+from trimtab.simulation.training import analytical
+from trimtab.simulation.training.outcome import Outcome
 from trimtab.tasks.hardware import read_hardware
 from trimtab.tasks.simulation.prediction import Prediction, sizes, traffic_rows
 from trimtab.tasks.task import Inputs

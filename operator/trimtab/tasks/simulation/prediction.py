@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from trimtab.api.network import NetworkSummary
-from trimtab.api.simulation_summary import (
+from trimtab.api.simulation.summary import (
     MAX_TRAFFIC_ROWS,
     Breakdown,
     MemoryUse,
@@ -17,8 +17,8 @@ from trimtab.fabric.groups import Layout
 from trimtab.fabric.hardware import GIB, Hardware
 from trimtab.reports.perfetto import encode_timeline
 from trimtab.reports.simulation import render_report
-from trimtab.simulation.memory import Memory
-from trimtab.simulation.outcome import Outcome, Totals
+from trimtab.simulation.training.memory import Memory
+from trimtab.simulation.training.outcome import Outcome, Totals
 from trimtab.tasks.task import Result
 from trimtab.workload.operations import Group, Transfer
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pydantic.alias_generators import to_snake
 
 from trimtab.api.base import seconds
-from trimtab.api.replay import (
+from trimtab.api.simulation.replay import (
     MAX_BUFFER_BYTES,
     MAX_SUMMARY_ROWS,
     Benchmark,
@@ -14,8 +14,8 @@ from trimtab.api.replay import (
     ReplayOptions,
     ReplaySummary,
 )
-from trimtab.api.simulation import SimulationSpec
-from trimtab.api.simulation_summary import SimulationSummary
+from trimtab.api.simulation.spec import SimulationSpec
+from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.common.errors import InputError
 from trimtab.common.machine import available_memory
 from trimtab.common.progress import Progress

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from trimtab.api.base import seconds
-from trimtab.api.placement import MAX_DEVICES, Phase, Topology
-from trimtab.api.serving import PhaseGain, Serving, ServingSummary, StepTime, Weights
-from trimtab.api.simulation_summary import SimulationSummary
+from trimtab.api.placement.spec import MAX_DEVICES, Phase, Topology
+from trimtab.api.simulation.serving import PhaseGain, Serving, ServingSummary, StepTime, Weights
+from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.common.errors import InputError
 from trimtab.fabric.hardware import GIB
 from trimtab.reports import serving as report

@@ -3,19 +3,19 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from trimtab.api.placement import TABLE_KEY, Algorithm, Engine, Phase, Solver, Topology
+from trimtab.api.placement.spec import TABLE_KEY, Algorithm, Engine, Phase, Solver, Topology
 from trimtab.api.references import FileSource
-from trimtab.api.serving import Serving
+from trimtab.api.simulation.serving import Serving
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
+from trimtab.engines.reader import read_table
 from trimtab.hotness import dumps, packed
 from trimtab.hotness.generated import generate
 from trimtab.hotness.limits import MAX_CELLS
 from trimtab.hotness.model import Hotness
 from trimtab.placement.scoring import Dispatch, Group
 from trimtab.simulation.serving.routing import Arrangement
-from trimtab.tables.reader import read_table
-from trimtab.tasks.placement_score import Rater
+from trimtab.tasks.placement.score import Rater
 from trimtab.tasks.task import Inputs
 from trimtab.workload.architecture import Architecture
 

@@ -12,7 +12,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from trimtab.api.simulation import SimulationRun
+from trimtab.api.simulation.spec import SimulationRun
 from trimtab.common.errors import BAD_INPUT_EXIT, InputError, TrimtabError
 from trimtab.common.machine import available_cores
 from trimtab.common.progress import Progress

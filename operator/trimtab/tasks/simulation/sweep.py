@@ -7,16 +7,16 @@ from typing import Self
 import yaml
 
 from trimtab.api.cluster import Cluster
-from trimtab.api.simulation import Mode, SimulationRun, SimulationSpec
-from trimtab.api.simulation_summary import SimulationSummary
+from trimtab.api.simulation.spec import Mode, SimulationRun, SimulationSpec
+from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
 from trimtab.fabric.hardware import GIB
 from trimtab.reports import sweep as report
-from trimtab.simulation import analytical
-from trimtab.simulation.memory import stage_memory
 from trimtab.simulation.sweep.ranking import WHOLE, Ranking, Trial, dealt_to, pack
 from trimtab.simulation.sweep.variants import Variants, variants_of
+from trimtab.simulation.training import analytical
+from trimtab.simulation.training.memory import stage_memory
 from trimtab.tasks.simulation import training
 from trimtab.tasks.simulation.engine import Engine
 from trimtab.tasks.simulation.shards import compute_shards

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from trimtab.api.simulation_summary import SimulationSummary, Throughput
+from trimtab.api.simulation.summary import SimulationSummary, Throughput
 from trimtab.api.training import Precision, Recompute, Training
 from trimtab.fabric.hardware import GIB, Hardware
-from trimtab.simulation.compute import Device
-from trimtab.simulation.memory import Memory, stage_memory
+from trimtab.simulation.training.compute import Device
+from trimtab.simulation.training.memory import Memory, stage_memory
 from trimtab.tasks.simulation.engine import Engine
 from trimtab.tasks.task import Result
 from trimtab.workload.aicb import encode_workload

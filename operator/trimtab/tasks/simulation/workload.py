@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from trimtab.api.simulation import WorkloadFile
-from trimtab.api.simulation_summary import SimulationSummary
+from trimtab.api.simulation.spec import WorkloadFile
+from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.common.errors import InputError
 from trimtab.simulation.collectives.timing import transfer_seconds
 from trimtab.simulation.simai.busbw import read_busbw

@@ -1,0 +1,1 @@
+"""Generates the CRDs and the field reference from the models."""

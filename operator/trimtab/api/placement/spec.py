@@ -1,0 +1,246 @@
+"""ExpertPlacement: which device should hold which MoE expert?"""
+
+from enum import StrEnum
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from trimtab.api.base import Duration, Model, Rule
+from trimtab.api.cluster import HardwareName
+from trimtab.api.job import JobOptions
+from trimtab.api.placement.status import PlacementStatus
+from trimtab.api.placement.summary import PlacementSummary, Revision
+from trimtab.api.references import ConfigMapRef, VolumeRef
+from trimtab.api.resource import Column, Resource
+
+MAX_DEVICES = 4096
+TABLE_KEY = "expert_map.json"
+
+Device = Annotated[int, Field(ge=0, lt=MAX_DEVICES)]
+
+
+class Engine(StrEnum):
+    MINDIE = "MindIE"
+    VLLM_ASCEND = "VLLMAscend"
+    SGLANG = "SGLang"
+
+
+class Phase(StrEnum):
+    DECODE = "Decode"
+    PREFILL = "Prefill"
+
+
+class Algorithm(StrEnum):
+    LEVEL1 = "Level1"
+    LEVEL2 = "Level2"
+    C2LB = "C2LB"
+    C2LB_DYNAMIC = "C2LBDynamic"
+
+
+class Split(StrEnum):
+    ENGINE = "Engine"
+    EVEN = "Even"
+
+
+class SharedMode(StrEnum):
+    INTERNAL = "Internal"
+    MIXED = "Mixed"
+    EXTERNAL = "External"
+
+
+class Selector(Model):
+    """Chooses pods by label."""
+
+    match_labels: dict[str, Annotated[str, Field(pattern=r"^[-._a-zA-Z0-9]*$")]] = Field(min_length=1, max_length=16)
+    """Labels that a pod must have."""
+
+
+class Collectors(Model):
+    """Serving pods that run `trimtab collect` as a sidecar."""
+
+    selector: Selector
+    """The pods, in this namespace."""
+    window: Duration = "30m"
+    """How much recent traffic to place for."""
+    port: int = Field(9464, ge=1024, le=65535)
+    """The port that the collectors listen on."""
+
+
+class RecordedUnder(Model):
+    """The table that was live while a dump was recorded."""
+
+    revision: Revision | None = None
+    """A revision of this placement."""
+    config_map: ConfigMapRef | None = None
+    """A table made elsewhere."""
+
+    exactly_one_of = ("revision", "config_map")
+
+
+class HotnessSource(Model):
+    """Where the traffic comes from."""
+
+    config_map: ConfigMapRef | None = None
+    """A ConfigMap made by `trimtab hotness pack`, or holding any small dump."""
+    volume: VolumeRef | None = None
+    """A dump on a volume, read by a Job."""
+    collectors: Collectors | None = None
+    """Live traffic."""
+    recorded_under: RecordedUnder | None = None
+    """The table that was live during the dump; needed when the dump counts by slot and a table was loaded."""
+    skip_windows: int = Field(0, ge=0)
+    """Leading windows to ignore, such as warm-up passes."""
+
+    exactly_one_of = ("config_map", "volume", "collectors")
+
+
+class DeviceSpeed(Model):
+    """A device that is slower or faster than the rest."""
+
+    device: Device
+    """Its rank in the expert-parallel group."""
+    speed_percent: int = Field(ge=1, le=1000)
+    """Its speed; 100 is normal, and 80 gets it 80% of a normal share of the work."""
+
+
+class Topology(Model):
+    """The devices of one serving instance."""
+
+    hardware: HardwareName = "a2"
+    """Decides how many devices a node has, and what crossing nodes costs."""
+    devices: int = Field(ge=1, le=MAX_DEVICES)
+    """The whole expert-parallel group (MindIE's moe_ep), shared-expert devices and excluded devices included."""
+    nodes: int | None = Field(None, ge=1, le=MAX_DEVICES)
+    """Default: derived from the hardware."""
+    excluded_devices: list[Device] = Field([], max_length=MAX_DEVICES)
+    """Devices to plan without. The table is for the others, renumbered in order."""
+    device_speeds: list[DeviceSpeed] = Field([], max_length=MAX_DEVICES)
+    """Devices that should get less or more work."""
+
+
+_EXTERNAL_DEVICES = "devices is required with mode External, and allowed only there"
+
+
+class SharedExpert(Model):
+    """Where the model's shared expert runs."""
+
+    mode: SharedMode = SharedMode.INTERNAL
+    """Internal: on every device, outside the table. Mixed: placed like a routed expert. External: on own devices."""
+    devices: int | None = Field(None, ge=1, le=MAX_DEVICES)
+    """With External: the number of leading devices that hold only the shared expert."""
+    top_k: int | None = Field(None, ge=1, le=64)
+    """With Mixed: routed experts per token, which sets the shared expert's load. Default: the hotness's, or 8."""
+
+    rules = (Rule("(self.mode == 'External') == has(self.devices)", _EXTERNAL_DEVICES),)
+
+    @model_validator(mode="after")
+    def _devices_match_mode(self) -> Self:
+        if (self.mode is SharedMode.EXTERNAL) != (self.devices is not None):
+            raise ValueError(_EXTERNAL_DEVICES)
+        return self
+
+
+class Solver(Model):
+    """How to search for the table."""
+
+    algorithm: Algorithm = Algorithm.LEVEL2
+    """Level1 is quick and Level2 is best. C2LB also lowers cross-node traffic; C2LBDynamic seeds online balancing."""
+    split: Split = Split.ENGINE
+    """How an expert's tokens divide among its replicas: by the engine's real rule, or evenly."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """The same seed and input give the same table."""
+    routing_groups: int | None = Field(None, ge=1)
+    """Keep each of this many groups of consecutive experts on one node (8 for DeepSeek-V3), for prefill."""
+
+
+class Rebalance(Model):
+    """When a new table is worth a restart."""
+
+    interval: Duration = "1h"
+    """How often the live table is scored on fresh traffic from collectors."""
+    cooldown: Duration = "6h"
+    """The least time between two tables published for traffic from collectors."""
+    min_gain_percent: int = Field(2, ge=0, le=100)
+    """A new table must lower the imbalance by this share, or the current one stays."""
+    max_moved_percent: int = Field(100, ge=0, le=100)
+    """The largest share of slots that may get an expert which their device did not hold before."""
+
+
+class Rollout(Model):
+    """What happens to serving pods when the table changes."""
+
+    strategy: Literal["None", "Restart"] = "None"
+    """Restart moves workloads labelled trimtab.dev/placement=<name> to the table, one instance at a time."""
+    ready_timeout: Duration = "30m"
+    """How long an instance may take to come back ready before it is put back and the rollout stops."""
+
+
+class PlacementSpec(Model):
+    """The traffic to place for, the devices to place on, and how a new table reaches them."""
+
+    engine: Engine = Engine.MINDIE
+    """The engine that loads the table; decides its format and rules."""
+    phase: Phase = Phase.DECODE
+    """The phase whose traffic is used."""
+    hotness: HotnessSource
+    topology: Topology
+    redundant_experts: int | None = Field(None, ge=0, le=65536)
+    """Extra slots per layer, over all devices. Default: the fewest that give every device the same number."""
+    shared_expert: SharedExpert = SharedExpert()
+    draft_layers: int = Field(0, ge=0, le=16)
+    """MTP layers to add because the hotness lacks them."""
+    dense_layers: int | None = Field(None, ge=0, le=64)
+    """The model's dense layers, before its MoE layers. SGLang's table has rows for them; the others leave them out.
+    Default: as the hotness says."""
+    solver: Solver = Solver()
+    rebalance: Rebalance = Rebalance()
+    approval: Literal["Automatic", "Manual"] = "Automatic"
+    """With Manual, a new table stays proposed until `revision` names it."""
+    revision: Revision | None = None
+    """Makes this revision the live one: to approve, pin or roll back."""
+    history_limit: int = Field(5, ge=1, le=50)
+    """Revisions to keep. The live, previous and proposed ones are never pruned, nor any that is mounted."""
+    rollout: Rollout = Rollout()
+    job: JobOptions = JobOptions()
+    suspend: bool = False
+    """Pauses solving, repair and rollout."""
+
+
+class ExpertPlacement(Resource):
+    """Places MoE experts on devices from their measured hotness, and publishes the table as a ConfigMap."""
+
+    plural = "expertplacements"
+    short_names = ("xp",)
+    output_suffix = "experts"
+    summary_type = PlacementSummary
+    columns = (
+        Column("Revision", ".status.revision"),
+        Column("Before", ".status.summary.imbalance.before", "number"),
+        Column("After", ".status.summary.imbalance.after", "number"),
+        Column("Bound", ".status.summary.imbalance.lowerBound", "number", wide=True),
+        Column("Proposed", ".status.proposedRevision", wide=True),
+        Column("Rollout", ".status.rollout.state", wide=True),
+    )
+
+    spec: PlacementSpec
+    status: PlacementStatus = PlacementStatus()
+
+    @property
+    def report_name(self) -> str:
+        """The ConfigMap with the files of the last solve that engines do not read."""
+        return self.output_names()[1]
+
+    @classmethod
+    def outputs_of(cls, name: str) -> list[str]:
+        return [*super().outputs_of(name), f"{name}-placement"]
+
+    def published_names(self) -> list[str]:
+        return [*self.output_names(), *(self.revision_name(past.revision) for past in self.status.history or [])]
+
+    def revision_name(self, revision: str) -> str:
+        """The immutable ConfigMap that holds a revision."""
+        return f"{self.output_name}-{revision}"
+
+    def config_map_names(self) -> list[str]:
+        under = self.spec.hotness.recorded_under
+        return super().config_map_names() + ([self.revision_name(under.revision)] if under and under.revision else [])

@@ -1,0 +1,77 @@
+"""`trimtab check`: finds what an engine would only find while loading, or never."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from trimtab.api.placement.spec import Engine, SharedMode
+from trimtab.cli.placement import options as shared
+from trimtab.cli.terminal import Spelling, json_option, print_json, say, warn
+from trimtab.common.errors import InputError
+from trimtab.engines import rules
+from trimtab.engines.checking import TableFile, check_file
+from trimtab.engines.reader import MAX_EXPERT_ID
+from trimtab.engines.table import Table
+
+MAX_LISTED = 20
+
+
+@click.command()
+@click.argument("path", metavar="TABLE", type=click.Path(path_type=Path))
+@click.option("--engine", type=Spelling(Engine), help="Whose rules to apply. Default: mindie or sglang, by the format.")
+@click.option("--experts", type=click.IntRange(1, MAX_EXPERT_ID), metavar="E", help="The model's routed experts.")
+@click.option(
+    "--layers",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The model's MoE layers without draft layers; for SGLang, all its hidden layers.",
+)
+@shared.draft_layers_option
+@click.option("--devices", type=shared.DEVICE_COUNT, metavar="N", help="The whole expert-parallel group.")
+@click.option("--shared-expert", type=Spelling(SharedMode), help="Where the shared expert is meant to run.")
+@json_option
+def check(path: Path, engine: Engine | None, as_json: bool, **model: Any) -> None:
+    """Check TABLE against an engine's loading rules, and against as much of the model as is given."""
+    if model["draft_layers"] and model["layers"] is None:
+        raise InputError("--draft-layers needs --layers, since a table does not mark its draft layers.")
+    file = TableFile.read(path)
+    launch = rules.Launch(engine or file.usual_engine, **model)
+    verdict = check_file(file, launch)
+    shape = _shape(verdict.table, launch) if verdict.table and not verdict.faults else {}
+    warn(f"{path}: {caution}" for caution in verdict.cautions)
+    if as_json:
+        findings = {"errors": verdict.faults[:MAX_LISTED], "warnings": verdict.cautions}
+        print_json({"valid": not verdict.faults, "engine": launch.engine, **shape, **findings})
+    elif shape:
+        say(f"{path} meets the rules of {launch.engine}: {_in_words(shape)}.")
+    if verdict.faults:
+        raise InputError(_complaint(path, launch.engine, verdict.faults))
+
+
+def _shape(table: Table, launch: rules.Launch) -> dict[str, Any]:
+    experts, mode = rules.routed_experts(table, launch), rules.shared_mode(table, launch)
+    _, routed, slots = table.slots.shape
+    spare = routed * slots - experts
+    shape = {
+        "layers": table.layers,
+        "experts": experts,
+        # Trimtab and msit count one slot a device for a mixed shared expert, apart from the redundant ones.
+        "redundantExperts": max(spare - routed, 0) if mode is SharedMode.MIXED else spare,
+        "sharedExpert": mode,
+    }
+    if not table.flat or launch.devices:
+        shape |= {"devices": table.devices, "sharedDevices": table.shared_devices, "slotsPerDevice": slots}
+    return shape
+
+
+def _in_words(shape: dict[str, Any]) -> str:
+    words = "{layers} layers, {experts} experts, {redundantExperts} redundant, shared expert {sharedExpert}"
+    return (words + (", {devices} devices, {slotsPerDevice} slots each" if "devices" in shape else "")).format(**shape)
+
+
+def _complaint(path: Path, engine: Engine, faults: list[str]) -> str:
+    if len(faults) == 1:
+        return f"{path} breaks a rule of {engine}: {faults[0]}"
+    more = [f"and {len(faults) - MAX_LISTED:,} more."] if len(faults) > MAX_LISTED else []
+    return "\n  ".join([f"{path} breaks the rules of {engine}:", *faults[:MAX_LISTED], *more])

@@ -1,0 +1,1 @@
+"""What every kind's controller runs on: the queue, workers, status and metrics."""

@@ -1,0 +1,120 @@
+"""What every pass has in common: read the resource afresh, reconcile it, save its status once, plan the next pass."""
+
+import logging
+import random
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from trimtab.api.kinds import KINDS, parse_resource
+from trimtab.api.resource import Status
+from trimtab.common.errors import InputError, TrimtabError
+from trimtab.controllers import analysis, qos, simulation
+from trimtab.controllers.placement import reconcile as placement
+from trimtab.controllers.placement.orphans import Orphans
+from trimtab.controllers.runtime import metrics
+from trimtab.controllers.runtime.context import RESYNC_SECONDS, ReconcileContext
+from trimtab.controllers.runtime.dependents import Dependents
+from trimtab.controllers.runtime.queue import Queue
+from trimtab.controllers.runtime.settings import Settings
+from trimtab.controllers.runtime.status import save_status
+from trimtab.controllers.runtime.workers import Workers
+from trimtab.kube.client import Client, Object
+from trimtab.kube.conditions import Reason, Unfinished, Verdict
+from trimtab.kube.events import Event
+from trimtab.kube.ownership import Key, api_kind
+
+log = logging.getLogger(__name__)
+
+RECONCILES: dict[str, Callable[[ReconcileContext[Any]], Verdict]] = {
+    "ExpertPlacement": placement.reconcile,
+    "QoSPolicy": qos.reconcile,
+    "SimulationRun": simulation.reconcile,
+    "ProfileAnalysis": analysis.reconcile,
+}
+
+
+class Reconciler:
+    def __init__(self, client: Client, settings: Settings) -> None:
+        self.client, self.settings = client, settings
+        self.queue = Queue()
+        self.dependents = Dependents()
+        self._workers = Workers(settings.workers, on_done=self.queue.add)
+        self._orphans = Orphans(client, settings.orphan_grace_seconds)
+        self._neighbours = qos.Neighbours(wake=self.queue.add)
+        self._errors_in_a_row: Counter[Key] = Counter()
+
+    def work_forever(self) -> None:
+        while True:
+            key = self.queue.take()
+            started = time.monotonic()
+            try:
+                state, delay = self._pass(key)
+            except Exception as error:
+                log.error("%s: %s", key, error, exc_info=not isinstance(error, TrimtabError))
+                state, delay = "retrying", self._back_off(key)
+            if state not in ("retrying", "working"):  # work that fails each time passes through both
+                del self._errors_in_a_row[key]
+            metrics.count_reconcile(key.kind, state, time.monotonic() - started)
+            if delay is not None:
+                self.queue.add(key, delay)
+            self.queue.finish(key)
+
+    def _pass(self, key: Key) -> tuple[str, float | None]:
+        """Returns how it ended, and the seconds until the next pass."""
+        found = self.client.get(api_kind(key.kind), key.namespace, key.name)
+        if found is None or "deletionTimestamp" in found["metadata"]:
+            return "deleted", self._forget(key)
+        self._orphans.adopt(key)
+        now = datetime.now(UTC).replace(microsecond=0)
+        try:
+            resource = parse_resource(found, "The resource")
+        except InputError as error:  # something that the CRD's schema could not check
+            verdict = Verdict("stalled", Reason.INVALID_INPUT, str(error))
+            status = KINDS[key.kind].status_type().from_stored(found.get("status", {}))
+            self._save(key, found, status, verdict, now)
+            return "stalled", RESYNC_SECONDS
+
+        self.dependents.note(resource)
+        context = ReconcileContext(self.client, self._workers, self.settings, resource, now)
+        verdict = self._reconcile(context)
+        if verdict.state != "retrying":
+            context.report(last_handled_reconcile_at=context.request_token)
+        self.dependents.note(context.resource)
+        self._save(key, found, context.resource.status, verdict, now, context.events)
+        self._neighbours.note(context.resource, verdict)
+        jitter = random.uniform(0.9, 1) if context.next_in == RESYNC_SECONDS else 1
+        return verdict.state, context.next_in * jitter
+
+    def _reconcile(self, context: ReconcileContext[Any]) -> Verdict:
+        try:
+            return RECONCILES[context.key.kind](context)
+        except Unfinished as unfinished:
+            return unfinished.verdict
+        except InputError as error:
+            return Verdict("stalled", Reason.INVALID_INPUT, str(error))
+        except Exception as error:
+            expected = isinstance(error, TrimtabError)
+            log.error("%s: %s", context.key, error, exc_info=not expected)
+            context.come_back_in(delay := self._back_off(context.key))
+            cause = str(error).rstrip(".") if expected else f"Unexpected {error!r}"
+            return Verdict("retrying", Reason.RETRYING, f"{cause}. Trying again within {delay} s.")
+
+    def _save(
+        self, key: Key, found: Object, status: Status, verdict: Verdict, now: datetime, events: Sequence[Event] = ()
+    ) -> None:
+        saved = save_status(self.client, found, status, verdict, now, events)
+        metrics.remember(key, saved, found["spec"].get("suspend", False))
+
+    def _forget(self, key: Key) -> float | None:
+        self._workers.forget(key)
+        self.dependents.forget(key)
+        self._neighbours.forget(key)
+        metrics.forget(key)
+        return self._orphans.sweep(key) if key.kind == "ExpertPlacement" else None
+
+    def _back_off(self, key: Key) -> int:
+        self._errors_in_a_row[key] += 1
+        return min(1 << min(self._errors_in_a_row[key] - 1, 10), RESYNC_SECONDS)

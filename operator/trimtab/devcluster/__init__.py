@@ -1,0 +1,1 @@
+"""The throw-away control plane of the demo and the tests."""

@@ -1,1 +1,0 @@
-"""Expert tables: each engine's format and loading rules."""
