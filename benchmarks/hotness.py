@@ -16,8 +16,9 @@ from tests.hotness.builders import append, tensor, write_pt
 from trimtab.api.placement.spec import Engine, Phase
 from trimtab.engines.table import Table, default_layer
 from trimtab.engines.writer import encode_table
-from trimtab.hotness import fleet, packed, payload
-from trimtab.hotness.collector import Collector
+from trimtab.hotness import packed
+from trimtab.hotness.collector import fleet, payload
+from trimtab.hotness.collector.sidecar import Collector
 from trimtab.hotness.generated import generate
 
 LAYERS, EXPERTS, RANKS, SLOTS = 58, 256, 64, 4
@@ -86,7 +87,9 @@ def cost(*command):
 
 
 def reading(scratch):
-    measure([sys.executable, "-c", "from trimtab.hotness.counter_kernel import precompile; precompile()"])
+    measure(
+        [sys.executable, "-c", "from trimtab.hotness.formats.mindie.counter_kernel import precompile; precompile()"]
+    )
     for mebibytes in (1, 10, 100):
         dump = scratch / f"dump-{mebibytes}"
         apart(write_dump, dump, mebibytes)

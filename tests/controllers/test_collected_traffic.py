@@ -8,8 +8,8 @@ import pytest
 from tests.controllers.cluster import eventually
 from tests.controllers.placements import XP, pod_spec, spec, wait_for
 from tests.hotness.builders import Mindie, traffic
-from trimtab.hotness.collector import Collector
-from trimtab.hotness.collector_server import CollectorServer
+from trimtab.hotness.collector.server import CollectorServer
+from trimtab.hotness.collector.sidecar import Collector
 from trimtab.kube.client import POD
 
 

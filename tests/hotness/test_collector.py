@@ -26,11 +26,11 @@ from tests.hotness.builders import (
 from trimtab.api.placement.spec import Phase
 from trimtab.api.placement.summary import revision_of
 from trimtab.common.errors import InputError
-from trimtab.hotness import fleet, payload
-from trimtab.hotness.collector import Collector
+from trimtab.hotness.collector import fleet, payload
+from trimtab.hotness.collector.history import LEVELS, MARKS_PER_LEVEL, History, Mark
+from trimtab.hotness.collector.sidecar import Collector
 from trimtab.hotness.dumps import read
-from trimtab.hotness.history import LEVELS, MARKS_PER_LEVEL, History, Mark
-from trimtab.hotness.tail import Tail
+from trimtab.hotness.formats.mindie.tail import Tail
 
 
 @pytest.fixture
@@ -258,7 +258,9 @@ def test_an_answer_of_version_1_still_reads():
 
 
 def test_merging_does_not_need_numba():
-    check = "import sys, trimtab.hotness.fleet, trimtab.cli.placement.collect; sys.exit('numba' in sys.modules)"
+    check = (
+        "import sys, trimtab.hotness.collector.fleet, trimtab.cli.placement.collect; sys.exit('numba' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from tests.hotness.builders import SAMPLES, by_expert, expected, shuffled_slots, table_bytes, tensor, traffic, write_pt
 from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
-from trimtab.hotness import sglang
 from trimtab.hotness.dumps import read, read_phases
+from trimtab.hotness.formats import sglang
 from trimtab.hotness.windows import WindowMerger
 
 

@@ -18,8 +18,9 @@ from tests.hotness.builders import (
 )
 from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
-from trimtab.hotness import counter_file, mindie
 from trimtab.hotness.dumps import read, read_phases
+from trimtab.hotness.formats.mindie import counter_file
+from trimtab.hotness.formats.mindie import dump as mindie
 
 
 def remove(root, pattern):

@@ -16,8 +16,8 @@ from trimtab.api.codegen import crd
 from trimtab.api.kinds import KINDS, parse_resource
 from trimtab.cli.main import main
 from trimtab.controllers.runtime import metrics
-from trimtab.hotness.collector import Collector
-from trimtab.hotness.collector_metrics import CollectorMetrics
+from trimtab.hotness.collector.metrics import CollectorMetrics
+from trimtab.hotness.collector.sidecar import Collector
 from trimtab.kube.conditions import Reason
 from trimtab.kube.ownership import Key
 

@@ -7,13 +7,13 @@ from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
 from trimtab.hotness.counts import judged
-from trimtab.hotness.files import FORMS, is_dump, read_files
-from trimtab.hotness.folders import find_instances, list_files, rank_name
-from trimtab.hotness.mindie import MindieDump
-from trimtab.hotness.mindie_config import CONFIG_NAME
+from trimtab.hotness.formats.mindie.config import CONFIG_NAME
+from trimtab.hotness.formats.mindie.dump import MindieDump
+from trimtab.hotness.formats.mindie.folders import find_instances, list_files, rank_name
+from trimtab.hotness.formats.registry import FORMS, is_dump, read_files
+from trimtab.hotness.formats.series import Series
+from trimtab.hotness.formats.totals import read_summed
 from trimtab.hotness.model import Hotness
-from trimtab.hotness.series import Series
-from trimtab.hotness.summed import read_summed
 
 
 def read(

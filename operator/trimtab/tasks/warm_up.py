@@ -4,7 +4,7 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 from trimtab.common.machine import available_cores
-from trimtab.hotness import counter_kernel
+from trimtab.hotness.formats.mindie import counter_kernel
 from trimtab.placement import nearest, solve
 from trimtab.simulation.network import simulate
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import click
 
-from trimtab.hotness.collector import TRIM_BYTES, Collector
-from trimtab.hotness.collector_server import CollectorServer
+from trimtab.hotness.collector.server import CollectorServer
+from trimtab.hotness.collector.sidecar import TRIM_BYTES, Collector
 from trimtab.hotness.limits import MAX_LAYERS
 
 MAX_TRIM_BYTES = 64 << 20  # leaves room below MindIE's cap for what is appended between two polls

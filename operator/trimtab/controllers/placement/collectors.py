@@ -13,8 +13,8 @@ from functools import partial
 from trimtab.api.base import seconds
 from trimtab.api.placement.spec import Collectors, ExpertPlacement
 from trimtab.common.errors import InputError
-from trimtab.hotness import payload
-from trimtab.hotness.fleet import Fleet, merge
+from trimtab.hotness.collector import payload
+from trimtab.hotness.collector.fleet import Fleet, merge
 from trimtab.kube.client import POD, ApiError, Client, Object
 from trimtab.kube.workloads import instance_of
 

@@ -12,9 +12,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 
 from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
-from trimtab.hotness import payload
-from trimtab.hotness.collector import Collector
-from trimtab.hotness.collector_metrics import CollectorMetrics
+from trimtab.hotness.collector import payload
+from trimtab.hotness.collector.metrics import CollectorMetrics
+from trimtab.hotness.collector.sidecar import Collector
 
 STUCK_SECONDS = 120
 DEFAULT_WINDOW_SECONDS = 1800

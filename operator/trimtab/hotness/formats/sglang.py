@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from trimtab.common.errors import InputError
 from trimtab.hotness.counts import checked_counts
-from trimtab.hotness.layout import by_expert, check_ranks
+from trimtab.hotness.formats.mindie.layout import by_expert, check_ranks
+from trimtab.hotness.formats.torch_file import TorchFile, too_many_records
 from trimtab.hotness.limits import MAX_CELLS, check_model
 from trimtab.hotness.model import Counts, Hotness
-from trimtab.hotness.torch_file import TorchFile, too_many_records
 
 COUNT_KEY = "logical_count"
 MAP_KEY = "last_physical_to_logical_map"

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trimtab.common.errors import InputError
-from trimtab.hotness.archive import read_member
+from trimtab.hotness.formats.archive import read_member
 from trimtab.hotness.limits import check_claim
 
 MAGIC = b"\x93NUMPY"

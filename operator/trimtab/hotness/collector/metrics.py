@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector as Source
 
-from trimtab.hotness.collector import Collector
+from trimtab.hotness.collector.sidecar import Collector
 
 PREFIX = "trimtab_collector"
 

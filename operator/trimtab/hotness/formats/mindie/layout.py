@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from trimtab.api.placement.spec import MAX_DEVICES
 from trimtab.common.errors import InputError
 from trimtab.engines.table import Table
+from trimtab.hotness.formats.mindie.config import DumpConfig
 from trimtab.hotness.limits import MAX_SLOTS
-from trimtab.hotness.mindie_config import DumpConfig
 from trimtab.hotness.model import Counts
 
 GIVE_TABLE = "give that table with --recorded-under (in an ExpertPlacement, hotness.recordedUnder)"

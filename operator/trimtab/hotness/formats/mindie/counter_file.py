@@ -11,9 +11,9 @@ import numpy as np
 from trimtab.common.delimited import parse_matrix
 from trimtab.common.errors import InputError
 from trimtab.common.reading import decode, read_text, unreadable
+from trimtab.hotness.formats.mindie.snapshots import SnapshotCutter, Stretch, infer_layers
 from trimtab.hotness.limits import MAX_COUNT, MAX_CSV_BYTES
 from trimtab.hotness.model import Counts
-from trimtab.hotness.snapshots import SnapshotCutter, Stretch, infer_layers
 
 CHUNK_BYTES = 256 << 10
 MAX_RESTARTS = 32
@@ -109,7 +109,7 @@ class CounterFile:
     def _parse_plain(self, chunk: bytes) -> Counts | None:
         if not self._compiled:
             return None
-        from trimtab.hotness.counter_kernel import parse_plain
+        from trimtab.hotness.formats.mindie.counter_kernel import parse_plain
 
         return parse_plain(chunk, self.slots)
 

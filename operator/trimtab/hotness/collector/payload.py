@@ -11,8 +11,8 @@ from trimtab.api.placement.summary import Revision
 from trimtab.common.errors import InputError
 from trimtab.engines.table import Table
 from trimtab.hotness import container
-from trimtab.hotness.history import MARKS_PER_LEVEL
-from trimtab.hotness.mindie_config import DumpConfig
+from trimtab.hotness.collector.history import MARKS_PER_LEVEL
+from trimtab.hotness.formats.mindie.config import DumpConfig
 from trimtab.hotness.model import Counts
 
 KIND = b"trimtab-windows"

@@ -14,14 +14,14 @@ from trimtab.common.machine import available_cores
 from trimtab.common.progress import Progress
 from trimtab.engines.reader import read_table
 from trimtab.engines.table import Table
-from trimtab.hotness.counter_file import CounterFile, ends_whole, read_samples
-from trimtab.hotness.folders import InstanceFiles
-from trimtab.hotness.layout import Layout, layout_of, ran_without
+from trimtab.hotness.formats.mindie.config import CONFIG_NAME, DumpConfig, read_config
+from trimtab.hotness.formats.mindie.counter_file import CounterFile, ends_whole, read_samples
+from trimtab.hotness.formats.mindie.folders import InstanceFiles
+from trimtab.hotness.formats.mindie.layout import Layout, layout_of, ran_without
+from trimtab.hotness.formats.mindie.snapshots import Stretch
+from trimtab.hotness.formats.mindie.tail import was_trimmed
 from trimtab.hotness.limits import MAX_CELLS
-from trimtab.hotness.mindie_config import CONFIG_NAME, DumpConfig, read_config
 from trimtab.hotness.model import Counts, Hotness
-from trimtab.hotness.snapshots import Stretch
-from trimtab.hotness.tail import was_trimmed
 from trimtab.hotness.windows import WindowMerger, fold_idle, interleave
 
 BATCH_CELLS = 1 << 20

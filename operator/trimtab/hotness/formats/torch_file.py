@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trimtab.common.errors import InputError
-from trimtab.hotness.archive import read_member
+from trimtab.hotness.formats.archive import read_member
 from trimtab.hotness.limits import MAX_UNPACKED_BYTES, check_claim
 
 MAX_PICKLE_BYTES = 16 << 20

@@ -14,15 +14,16 @@ from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress
 from trimtab.common.reading import read_bytes, read_json
 from trimtab.engines.reader import read_table
-from trimtab.hotness import numpy_file, packed, sglang
-from trimtab.hotness.archive import open_archive
-from trimtab.hotness.counter_file import read_at
+from trimtab.hotness import packed
 from trimtab.hotness.counts import checked_counts
-from trimtab.hotness.layout import GIVE_TABLE, by_expert
+from trimtab.hotness.formats import numpy_file, sglang
+from trimtab.hotness.formats.archive import open_archive
+from trimtab.hotness.formats.mindie.counter_file import read_at
+from trimtab.hotness.formats.mindie.layout import GIVE_TABLE, by_expert
+from trimtab.hotness.formats.torch_file import Tensor, TorchFile
+from trimtab.hotness.formats.totals import read_matrix
 from trimtab.hotness.limits import MAX_JSON_BYTES, check_model
 from trimtab.hotness.model import Hotness
-from trimtab.hotness.summed import read_matrix
-from trimtab.hotness.torch_file import Tensor, TorchFile
 
 FORMS = "a MindIE dump folder, a CSV of totals, a vLLM-Ascend or SGLang .pt, SGLang JSON, .npy or .npz"
 _SUFFIXES = (".csv", ".tsv", ".pt", ".pth", ".npy", ".npz")

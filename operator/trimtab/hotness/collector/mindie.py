@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from trimtab.common.errors import InputError
-from trimtab.hotness.counter_file import parse_counters
-from trimtab.hotness.history import History, Mark
+from trimtab.hotness.collector.history import History, Mark
+from trimtab.hotness.collector.payload import RankSnapshots
+from trimtab.hotness.formats.mindie.counter_file import parse_counters
+from trimtab.hotness.formats.mindie.snapshots import SnapshotCutter
+from trimtab.hotness.formats.mindie.tail import Lines, Tail
 from trimtab.hotness.limits import MAX_SLOTS
 from trimtab.hotness.model import Counts
-from trimtab.hotness.payload import RankSnapshots
-from trimtab.hotness.snapshots import SnapshotCutter
-from trimtab.hotness.tail import Lines, Tail
 
 
 class RankFollower:

@@ -10,13 +10,13 @@ import numpy as np
 
 from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
-from trimtab.hotness import payload
+from trimtab.hotness.collector import payload
+from trimtab.hotness.collector.payload import Payload, RankSnapshots
 from trimtab.hotness.counts import check_total, judged
-from trimtab.hotness.layout import Layout, layout_of, name_ranks
+from trimtab.hotness.formats.mindie.config import CONFIG_NAME, DumpConfig
+from trimtab.hotness.formats.mindie.layout import Layout, layout_of, name_ranks
 from trimtab.hotness.limits import MAX_CELLS
-from trimtab.hotness.mindie_config import CONFIG_NAME, DumpConfig
 from trimtab.hotness.model import Counts, Hotness
-from trimtab.hotness.payload import Payload, RankSnapshots
 from trimtab.hotness.windows import fold_idle, interleave, merge_into
 
 MAX_INSTANCE_CELLS = 1 << 23

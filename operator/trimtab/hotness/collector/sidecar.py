@@ -14,12 +14,12 @@ from trimtab.common.errors import InputError
 from trimtab.common.reading import read_bytes, unreadable
 from trimtab.engines.reader import MAX_TABLE_BYTES, parse_table
 from trimtab.engines.table import Table
-from trimtab.hotness.counter_file import layers_of
-from trimtab.hotness.folders import RankName, list_files, rank_name
-from trimtab.hotness.follower import RankFollower
-from trimtab.hotness.mindie_config import CONFIG_NAME, DumpConfig, read_config
-from trimtab.hotness.payload import Payload
-from trimtab.hotness.tail import CHUNK_BYTES, discard
+from trimtab.hotness.collector.mindie import RankFollower
+from trimtab.hotness.collector.payload import Payload
+from trimtab.hotness.formats.mindie.config import CONFIG_NAME, DumpConfig, read_config
+from trimtab.hotness.formats.mindie.counter_file import layers_of
+from trimtab.hotness.formats.mindie.folders import RankName, list_files, rank_name
+from trimtab.hotness.formats.mindie.tail import CHUNK_BYTES, discard
 
 TRIM_BYTES = 2 << 20
 

@@ -11,15 +11,15 @@ from trimtab.api.placement.spec import Phase
 from trimtab.common.delimited import MAX_TITLE_ROWS, SEPARATORS, parse_matrix
 from trimtab.common.errors import InputError
 from trimtab.common.reading import read_text
-from trimtab.hotness.counter_file import layers_of
 from trimtab.hotness.counts import checked_counts
-from trimtab.hotness.folders import InstanceFiles
-from trimtab.hotness.layout import check_ranks
+from trimtab.hotness.formats.mindie.config import CONFIG_NAME
+from trimtab.hotness.formats.mindie.counter_file import layers_of
+from trimtab.hotness.formats.mindie.dump import lost_config
+from trimtab.hotness.formats.mindie.folders import InstanceFiles
+from trimtab.hotness.formats.mindie.layout import check_ranks
+from trimtab.hotness.formats.mindie.snapshots import infer_layers
 from trimtab.hotness.limits import MAX_CSV_BYTES, MAX_CSV_CELLS, MAX_CSV_LINES, MAX_LAYERS, check_model
-from trimtab.hotness.mindie import lost_config
-from trimtab.hotness.mindie_config import CONFIG_NAME
 from trimtab.hotness.model import Hotness
-from trimtab.hotness.snapshots import infer_layers
 
 _LAYER_HEADING = re.compile(r"layer[ _-]?(\d+|id|idx|index)?")
 _EXPERT_ID_HEADING = re.compile(r"expert[ _-]?(id|idx|index)?")

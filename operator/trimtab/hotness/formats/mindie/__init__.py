@@ -1,0 +1,1 @@
+"""MindIE's dump: a file of running counters for each rank."""
