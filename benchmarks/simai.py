@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from benchmarks.support import print_table, reference_data
 from trimtab.fabric.hardware import PRESETS
-from trimtab.tasks.simulation.engine import Engine
+from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.simulation.workload import run_file
-from trimtab.workload.aicb_import import HiddenShares
+from trimtab.workload.aicb.to_iteration import HiddenShares
 
 GROUPS = {"dp": "dp-cp", "dp_ep": "ep-dp", "tp": "tp", "ep": "ep", "pp": "pp"}
 
@@ -18,7 +18,7 @@ def table_cases(folder):
 
 
 def run_case(folder, case):
-    engine = Engine(replace(PRESETS["h100"], devices_per_node=case["gpus_per_server"]), case["gpus"])
+    engine = Simulator(replace(PRESETS["h100"], devices_per_node=case["gpus_per_server"]), case["gpus"])
     hidden = HiddenShares(**case["overlap"])
     return run_file(f"{case['id']}-", folder / case["workload"], folder / case["busbw"], hidden, engine)
 

@@ -10,13 +10,13 @@ from trimtab.api.training import Training
 from trimtab.fabric.hardware import Hardware, hardware_of
 from trimtab.simulation.training.analytical import simulate
 from trimtab.workload.iteration import build_iteration
-from trimtab.workload.job import Job, resolve
+from trimtab.workload.job import TrainingJob, resolve
 
 
 class Run(NamedTuple):
     model: str
     hardware: Hardware
-    job: Job
+    job: TrainingJob
     seconds: float
 
     def error(self, constants=None):

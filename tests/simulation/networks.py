@@ -9,7 +9,7 @@ from trimtab.fabric.hardware import hardware_of
 from trimtab.simulation.network.scenario import Scenario
 from trimtab.workload.iteration import build_iteration
 from trimtab.workload.job import resolve
-from trimtab.workload.operations import Chunk, Iteration, Stage, Step
+from trimtab.workload.operations import Chunk, Iteration, Op, Stage
 
 DENSE = {"layers": 8, "hidden": 4096, "heads": 32}
 MOE = DENSE | {"experts": 16, "expertFFN": 2048}
@@ -29,7 +29,7 @@ def training(devices, model=DENSE, **fields):
 
 def only(layout, transfer):
     """An iteration of one transfer."""
-    return Iteration(layout, (Stage((Chunk((), ()),), before=(Step("it", transfer=transfer),)),) * layout.pp, 1)
+    return Iteration(layout, (Stage((Chunk((), ()),), before=(Op("it", transfer=transfer),)),) * layout.pp, 1)
 
 
 def options(**fields):

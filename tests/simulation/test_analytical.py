@@ -14,7 +14,7 @@ from trimtab.simulation.training.compute import Device
 from trimtab.simulation.training.memory import stage_memory
 from trimtab.simulation.training.outcome import SKIPPED
 from trimtab.workload.iteration import build_iteration
-from trimtab.workload.operations import Group, Step, Work
+from trimtab.workload.operations import Group, Op, Work
 from trimtab.workload.stages import partition
 from trimtab.workload.traffic import traffic
 
@@ -116,7 +116,7 @@ def test_a_wait_for_weights_at_the_start_is_not_taken_for_the_steady_pace():
 
 def test_a_product_of_few_rows_takes_as_long_as_reading_its_weights():
     device = Device.of(A100, 1)
-    assert device.seconds(Step("", Work(matmul_flops=1e9, matmul_bytes=1e9))) == 1e9 / device.memory_rate
+    assert device.seconds(Op("", Work(matmul_flops=1e9, matmul_bytes=1e9))) == 1e9 / device.memory_rate
 
 
 @pytest.mark.parametrize("batch", [16, 40_000])

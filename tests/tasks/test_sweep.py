@@ -11,7 +11,7 @@ from trimtab.api.simulation.spec import SimulationRun
 from trimtab.api.simulation.sweep import MAX_VARIANTS
 from trimtab.api.training import Training
 from trimtab.common.errors import InputError, TrimtabError
-from trimtab.simulation.sweep.ranking import Trial, pack
+from trimtab.simulation.sweep.ranking import VariantResult, pack
 from trimtab.tasks import serialization
 from trimtab.tasks.simulation import describe, run, run_shard, shards, sweep
 from trimtab.tasks.task import Inputs
@@ -144,13 +144,13 @@ def test_a_profile_of_one_layout_is_not_used_for_others():
 
 def test_the_largest_sweep_fits_in_a_config_map_uncompressed():
     assert (
-        len(pack([Trial()])) * MAX_VARIANTS < serialization.MAX_BYTES - 64 * 200
+        len(pack([VariantResult()])) * MAX_VARIANTS < serialization.MAX_BYTES - 64 * 200
     )  # room for each shard's gzip framing
 
 
 def test_a_shard_of_another_sweep_is_not_merged():
     with pytest.raises(TrimtabError, match="Shard 1 tried other variants"):
-        run(resource({"tp": [1, 2]}), Inputs(shards=[pack([Trial()]), b""]))
+        run(resource({"tp": [1, 2]}), Inputs(shards=[pack([VariantResult()]), b""]))
 
 
 def test_a_model_file_is_counted_by_the_shard(tmp_path):

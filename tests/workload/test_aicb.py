@@ -5,9 +5,9 @@ from trimtab.common.errors import InputError
 from trimtab.fabric.hardware import PRESETS
 from trimtab.simulation.training.analytical import simulate
 from trimtab.simulation.training.compute import Device, Kernels
-from trimtab.workload.aicb import Column, encode_workload, read_workload
-from trimtab.workload.aicb_export import as_workload
-from trimtab.workload.aicb_import import HiddenShares, as_iteration
+from trimtab.workload.aicb.file import AicbColumn, encode_workload, read_workload
+from trimtab.workload.aicb.from_iteration import as_workload
+from trimtab.workload.aicb.to_iteration import HiddenShares, as_iteration
 from trimtab.workload.iteration import build_iteration
 from trimtab.workload.traffic import stage_traffic
 
@@ -27,9 +27,9 @@ def read(tmp_path):
 def test_a_suffix_names_the_group_and_otherwise_the_column_does(read):
     first, second = read(aicb(ROW, ("other", "0 NONE 0", "0 NONE 0", "0 ALLREDUCE 4"))).rows
     assert first.columns == (
-        Column(10, "all-to-all", "ep", 4096),
-        Column(20, "all-gather", "tp", 8192),
-        Column(30, "reduce-scatter", "ep-dp", 512),
+        AicbColumn(10, "all-to-all", "ep", 4096),
+        AicbColumn(20, "all-gather", "tp", 8192),
+        AicbColumn(30, "reduce-scatter", "ep-dp", 512),
     )
     assert second.weight_gradient.group == "dp-cp"
 

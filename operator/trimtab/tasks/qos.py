@@ -14,7 +14,7 @@ from trimtab.qos.levels import GROUPS, HOST, Levels, expand, word
 from trimtab.qos.table import Table, lanes_of, serving_plans, table_of
 from trimtab.reports.qos_text import describe
 from trimtab.tasks.hardware import read_hardware
-from trimtab.tasks.simulation.engine import Engine
+from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Inputs, Result
 from trimtab.workload.iteration import build_iteration
 
@@ -69,7 +69,7 @@ def _mark(spec: QoSSpec, table: Table, hardware: Hardware | None, inputs: Inputs
     from trimtab.qos.job import SimulatedJob
     from trimtab.qos.search import LaneSearch
 
-    described = Engine(hardware, cluster.devices, inputs=inputs).resolve(spec.training, cluster.devices)
+    described = Simulator(hardware, cluster.devices, inputs=inputs).resolve(spec.training, cluster.devices)
     job, lanes = SimulatedJob(build_iteration(described), hardware), partial(lanes_of, table=table, roce=roce)
     search = LaneSearch(job, levels, lanes) if spec.is_planned else None
     levels = search.run(progress) if search else levels

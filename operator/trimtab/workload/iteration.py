@@ -3,8 +3,8 @@
 from functools import cache
 
 from trimtab.api.training import Overlap, Swap
-from trimtab.workload.job import Job
-from trimtab.workload.operations import Block, Chunk, Collective, Group, Iteration, Stage, Step, Transfer, Work
+from trimtab.workload.job import TrainingJob
+from trimtab.workload.operations import Block, Chunk, Collective, Group, Iteration, Op, Stage, Transfer, Work
 from trimtab.workload.parts import VALUE_BYTES, Part
 from trimtab.workload.stages import DENSE, EMBEDDING, OUTPUT, SPARSE, Contents, Partition, partition
 
@@ -15,7 +15,7 @@ Parameters = tuple[int, int]
 """On one device: outside experts, and inside them."""
 
 
-def build_iteration(job: Job, layers: Partition | None = None) -> Iteration:
+def build_iteration(job: TrainingJob, layers: Partition | None = None) -> Iteration:
     """`layers` is the job's partition, for callers that already have it."""
     layers = layers or partition(job)
     stage = cache(lambda chunks: _stage(job, layers, chunks))
@@ -30,14 +30,14 @@ def build_iteration(job: Job, layers: Partition | None = None) -> Iteration:
     )
 
 
-def own_share(job: Job, parameters: Parameters, from_stage: int) -> int:
+def own_share(job: TrainingJob, parameters: Parameters, from_stage: int) -> int:
     """The parameters that one rank keeps of something that ZeRO splits from stage `from_stage` up."""
     if job.training.parallelism.zero_stage < from_stage:
         return sum(parameters)
     return parameters[0] // (job.layout.dp * job.layout.cp) + parameters[1] // job.layout.edp
 
 
-def _stage(job: Job, layers: Partition, contents: tuple[Contents, ...]) -> Stage:
+def _stage(job: TrainingJob, layers: Partition, contents: tuple[Contents, ...]) -> Stage:
     parameters = [layers.parameters(chunk) for chunk in contents]
     passes = [_passes(job, layers, chunk) for chunk in contents]
     if job.hides(Overlap.DP):
@@ -53,7 +53,7 @@ def _stage(job: Job, layers: Partition, contents: tuple[Contents, ...]) -> Stage
     return Stage(tuple(chunks), _blocking("weights", gather), after + _optimizer(job, layers.parameters(*contents)))
 
 
-def _passes(job: Job, layers: Partition, contents: Contents) -> tuple[tuple[Block, ...], tuple[Block, ...]]:
+def _passes(job: TrainingJob, layers: Partition, contents: Contents) -> tuple[tuple[Block, ...], tuple[Block, ...]]:
     blocks = [_blocks(job, kind, layers.parts[kind], count) for kind, count in contents]
     forward, backward = tuple(pair[0] for pair in blocks), tuple(pair[1] for pair in reversed(blocks))
     if job.layout.tp > 1 and not job.sequence_parallel:
@@ -64,14 +64,14 @@ def _passes(job: Job, layers: Partition, contents: Contents) -> tuple[tuple[Bloc
     return forward, backward
 
 
-def _blocks(job: Job, kind: str, part: Part, count: int) -> tuple[Block, Block]:
+def _blocks(job: TrainingJob, kind: str, part: Part, count: int) -> tuple[Block, Block]:
     """A layer's forward and backward block, with what ZeRO 2 and 3 and swapping move for every micro-batch."""
     zero, parameters = job.training.parallelism.zero_stage, (part.parameters, part.expert_parameters)
     gather = _replica_transfers(job, Collective.ALL_GATHER, parameters, VALUE_BYTES) if zero == 3 else ()
     reduce = _replica_transfers(job, Collective.REDUCE_SCATTER, parameters, job.gradient_bytes) if zero >= 2 else ()
     swaps = Swap.ACTIVATIONS in job.training.swap and kind in (DENSE, SPARSE)
 
-    def block(steps: tuple[Step, ...], reduce: tuple[Transfer, ...], swap: Collective) -> Block:
+    def block(steps: tuple[Op, ...], reduce: tuple[Transfer, ...], swap: Collective) -> Block:
         alongside: tuple[Transfer, ...] = (Transfer(swap, Group.HOST, part.saved_bytes),) if swaps else ()
         if job.hides(Overlap.DP):
             alongside += gather + reduce
@@ -85,11 +85,11 @@ def _blocks(job: Job, kind: str, part: Part, count: int) -> tuple[Block, Block]:
     return block(part.forward, (), Collective.TO_HOST), block(part.backward, reduce, Collective.FROM_HOST)
 
 
-def _moves_tokens(step: Step) -> bool:
+def _moves_tokens(step: Op) -> bool:
     return step.transfer is not None and step.transfer.group in (Group.EP, Group.EXPERT_TP_EP)
 
 
-def _once_per_iteration(job: Job, parameters: Parameters) -> tuple[tuple[Transfer, ...], tuple[Transfer, ...]]:
+def _once_per_iteration(job: TrainingJob, parameters: Parameters) -> tuple[tuple[Transfer, ...], tuple[Transfer, ...]]:
     """The gathers of weights and the reductions of gradients that do not happen for every micro-batch."""
     zero = job.training.parallelism.zero_stage
     reduction = Collective.ALL_REDUCE if zero == 0 else Collective.REDUCE_SCATTER
@@ -99,7 +99,9 @@ def _once_per_iteration(job: Job, parameters: Parameters) -> tuple[tuple[Transfe
     )
 
 
-def _replica_transfers(job: Job, collective: Collective, parameters: Parameters, width: int) -> tuple[Transfer, ...]:
+def _replica_transfers(
+    job: TrainingJob, collective: Collective, parameters: Parameters, width: int
+) -> tuple[Transfer, ...]:
     groups = ((Group.DP, job.layout.dp * job.layout.cp), (Group.EXPERT_DP, job.layout.edp))
     return tuple(
         Transfer(collective, group, width * count)
@@ -108,7 +110,7 @@ def _replica_transfers(job: Job, collective: Collective, parameters: Parameters,
     )
 
 
-def _tie_embeddings(job: Job, layers: Partition, contents: tuple[Contents, ...]) -> tuple[Step, ...]:
+def _tie_embeddings(job: TrainingJob, layers: Partition, contents: tuple[Contents, ...]) -> tuple[Op, ...]:
     """The first and last stage each hold a copy of tied embeddings, and sum their gradients."""
     at_an_end = contents[0][0][0] == EMBEDDING or contents[-1][-1][0] == OUTPUT
     if not (job.model.tied_embeddings and job.layout.pp > 1 and at_an_end):
@@ -117,16 +119,16 @@ def _tie_embeddings(job: Job, layers: Partition, contents: tuple[Contents, ...])
     return _blocking("embedding gradients", (Transfer(Collective.ALL_REDUCE, Group.EMBEDDING, size),))
 
 
-def _optimizer(job: Job, parameters: Parameters) -> tuple[Step, ...]:
+def _optimizer(job: TrainingJob, parameters: Parameters) -> tuple[Op, ...]:
     own = own_share(job, parameters, from_stage=1)
     clearing = job.gradient_bytes * own_share(job, parameters, from_stage=2)
     work = Work(bytes=OPTIMIZER_TRAFFIC_BYTES * own + clearing, kernels=1)
-    update = Step("optimizer", Work(measured_seconds=job.profile.optimizer) if job.profile.optimizer else work)
+    update = Op("optimizer", Work(measured_seconds=job.profile.optimizer) if job.profile.optimizer else work)
     if Swap.OPTIMIZER not in job.training.swap:
         return (update,)
     fetch = Transfer(Collective.FROM_HOST, Group.HOST, OPTIMIZER_STATE_BYTES * own)
-    return update._replace(transfer=fetch), Step("optimizer", transfer=fetch._replace(collective=Collective.TO_HOST))
+    return update._replace(transfer=fetch), Op("optimizer", transfer=fetch._replace(collective=Collective.TO_HOST))
 
 
-def _blocking(name: str, transfers: tuple[Transfer, ...]) -> tuple[Step, ...]:
-    return tuple(Step(name, transfer=transfer) for transfer in transfers)
+def _blocking(name: str, transfers: tuple[Transfer, ...]) -> tuple[Op, ...]:
+    return tuple(Op(name, transfer=transfer) for transfer in transfers)

@@ -8,7 +8,7 @@ from trimtab.api.references import FileSource
 from trimtab.api.training import ModelShape, Overlap, Training
 from trimtab.common.errors import InputError
 from trimtab.fabric.groups import Layout
-from trimtab.workload.aiob import Profile, read_profile
+from trimtab.workload.aicb.aiob import KernelTimes, read_profile
 from trimtab.workload.architecture import PRESETS, Architecture, complete
 from trimtab.workload.huggingface import read_config
 from trimtab.workload.pipeline import round_size
@@ -17,13 +17,13 @@ Locate = Callable[[FileSource], Path]
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     training: Training
     model: Architecture
     layout: Layout
     micro_batches: int
     """In one iteration of one data-parallel replica."""
-    profile: Profile
+    profile: KernelTimes
 
     @property
     def global_batch(self) -> int:
@@ -55,7 +55,7 @@ def _nowhere(source: FileSource) -> Path:
     raise InputError("training.model.config and training.kernelTimes cannot be read here; give the sizes instead.")
 
 
-def resolve(training: Training, devices: int, locate: Locate = _nowhere) -> Job:
+def resolve(training: Training, devices: int, locate: Locate = _nowhere) -> TrainingJob:
     """`locate` finds the files that the job refers to."""
     sizes = training.parallelism
     model = resolve_model(training.model, locate)
@@ -65,8 +65,8 @@ def resolve(training: Training, devices: int, locate: Locate = _nowhere) -> Job:
     at_once = training.batch.micro * layout.dp
     global_batch = training.batch.global_ or 4 * sizes.pp * at_once
     _divides("batch.micro x the data-parallel size", at_once, "batch.global", global_batch)
-    profile = read_profile(locate(training.kernel_times)) if training.kernel_times else Profile()
-    job = Job(training, model, layout, global_batch // at_once, profile)
+    profile = read_profile(locate(training.kernel_times)) if training.kernel_times else KernelTimes()
+    job = TrainingJob(training, model, layout, global_batch // at_once, profile)
     _check_tensors(job)
     _check_pipeline(job)
     _check_experts(job)
@@ -89,7 +89,7 @@ def resolve_model(shape: ModelShape, locate: Locate = _nowhere) -> Architecture:
     return model
 
 
-def _check_tensors(job: Job) -> None:
+def _check_tensors(job: TrainingJob) -> None:
     model, tp, cp = job.model, job.layout.tp, job.layout.cp
     _divides("parallelism.tp", tp, "model.heads", model.heads)
     if tp % model.kv_heads:  # with more ranks than key heads, each head is copied
@@ -103,7 +103,7 @@ def _check_tensors(job: Job) -> None:
         _divides("parallelism: tp x cp", tp * cp, "sequenceLength", job.training.sequence_length)
 
 
-def _check_pipeline(job: Job) -> None:
+def _check_pipeline(job: TrainingJob) -> None:
     sizes, layers = job.training.parallelism, job.model.layers
     chunks = sizes.pp * sizes.virtual_stages
     if chunks > layers:
@@ -119,7 +119,7 @@ def _check_pipeline(job: Job) -> None:
         _divides("parallelism.pp", at_once, "the micro-batches", job.micro_batches, "or set virtualStages: 1")
 
 
-def _check_experts(job: Job) -> None:
+def _check_experts(job: TrainingJob) -> None:
     model, layout = job.model, job.layout
     if not model.experts:
         if layout.ep > 1:

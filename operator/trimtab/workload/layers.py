@@ -1,8 +1,8 @@
 """A transformer's layers as Megatron runs them, on one device and for one micro-batch."""
 
 from trimtab.api.training import Attention, Overlap, Recompute
-from trimtab.workload.job import Job
-from trimtab.workload.operations import Collective, Group, Step, Transfer, Work
+from trimtab.workload.job import TrainingJob
+from trimtab.workload.operations import Collective, Group, Op, Transfer, Work
 from trimtab.workload.parts import (
     VALUE_BYTES,
     Part,
@@ -20,7 +20,7 @@ from trimtab.workload.parts import (
 FLASH_TILE = 128  # a causal kernel computes the tiles on the diagonal whole
 
 
-def transformer_layer(job: Job, sparse: bool) -> Part:
+def transformer_layer(job: TrainingJob, sparse: bool) -> Part:
     """One layer, with selective recomputation if the job asks for it."""
     mlp = _mixture(job) if sparse else _mlp(job, job.model.ffn)
     return chain(
@@ -29,7 +29,7 @@ def transformer_layer(job: Job, sparse: bool) -> Part:
     )
 
 
-def embedding(job: Job) -> Part:
+def embedding(job: TrainingJob) -> Part:
     values, tp = job.tokens * job.model.hidden, job.layout.tp
     lookup = elementwise("embedding", values, forward=4, backward=6)._replace(
         parameters=_own_words(job) * job.model.hidden
@@ -41,7 +41,7 @@ def embedding(job: Job) -> Part:
     return profiled(chain(lookup, total), job.profile.embedding)
 
 
-def output_layer(job: Job) -> Part:
+def output_layer(job: TrainingJob) -> Part:
     logits = column_linear(job, "output", job.model.hidden, _own_words(job), quantized=False)
     if job.model.tied_embeddings and job.layout.pp == 1:
         logits = logits._replace(parameters=0)
@@ -51,21 +51,21 @@ def output_layer(job: Job) -> Part:
     return profiled(chain(_norm(job, "output"), logits, loss, agree, agree, agree), job.profile.output)
 
 
-def _own_words(job: Job) -> int:
+def _own_words(job: TrainingJob) -> int:
     return -(-job.model.vocab // job.layout.tp)
 
 
-def _norm(job: Job, name: str) -> Part:
+def _norm(job: TrainingJob, name: str) -> Part:
     return elementwise(name, job.own_tokens * job.model.hidden, forward=4, backward=10, saved=2)
 
 
-def _residual(job: Job, name: str, body: Part) -> Part:
+def _residual(job: TrainingJob, name: str, body: Part) -> Part:
     """A norm before the body; bias, dropout and the residual sum after it."""
     add = elementwise(name, job.own_tokens * job.model.hidden, forward=7, backward=13, saved=1)
     return chain(_norm(job, name), body, add)
 
 
-def _attention(job: Job) -> Part:
+def _attention(job: TrainingJob) -> Part:
     model, tp = job.model, job.layout.tp
     heads, kv_heads = model.heads // tp, max(model.kv_heads // tp, 1)
     queries, keys_values = heads * model.key_size, kv_heads * (model.key_size + model.head_size)
@@ -86,7 +86,7 @@ def _attention(job: Job) -> Part:
     return chain(projections, split, core, row_linear(job, "attention", heads * model.head_size, model.hidden))
 
 
-def _core_attention(job: Job, heads: int) -> Part:
+def _core_attention(job: TrainingJob, heads: int) -> Part:
     """Scores, softmax and the weighted sum, of this rank's tokens against the whole sequence."""
     length, sizes = job.training.sequence_length, job.model.key_size + job.model.head_size
     rows = job.tokens * heads
@@ -94,18 +94,18 @@ def _core_attention(job: Job, heads: int) -> Part:
     if job.training.attention is Attention.FLASH:
         flops = rows * min(length + FLASH_TILE, 2 * length) * sizes
         forward = Work(attention_flops=flops, matmul_bytes=operand_bytes, kernels=job.layout.cp)
-        return Part((Step("attention", forward),), (Step("attention", forward * 2.5),))  # five products against two
+        return Part((Op("attention", forward),), (Op("attention", forward * 2.5),))  # five products against two
     # For each score, forward: written 2, softmax 4, dropout 5, read 2. Backward: the same, and 6 of saved values.
     scores = rows * length
     products = Work(matmul_flops=2 * scores * sizes, matmul_bytes=operand_bytes, kernels=2)
     return Part(
-        (Step("attention", products + Work(bytes=13 * scores, kernels=2)),),
-        (Step("attention", products * 2 + Work(bytes=19 * scores, kernels=2)),),
+        (Op("attention", products + Work(bytes=13 * scores, kernels=2)),),
+        (Op("attention", products * 2 + Work(bytes=19 * scores, kernels=2)),),
         saved_bytes=5 * scores,
     )
 
 
-def _across_context(job: Job, core: Part, queries_outputs: int, keys_values: int) -> Part:
+def _across_context(job: TrainingJob, core: Part, queries_outputs: int, keys_values: int) -> Part:
     """Add the context-parallel traffic; the last two arguments are widths on this rank."""
     cp, token_bytes = job.layout.cp, VALUE_BYTES * job.tokens
     if cp == 1:
@@ -124,7 +124,7 @@ def _across_context(job: Job, core: Part, queries_outputs: int, keys_values: int
     )
 
 
-def _mlp(job: Job, ffn: int) -> Part:
+def _mlp(job: TrainingJob, ffn: int) -> Part:
     hidden, width = job.model.hidden, ffn // job.layout.tp
     return chain(
         column_linear(job, "mlp", hidden, 2 * width if job.model.gated_mlp else width),
@@ -133,13 +133,13 @@ def _mlp(job: Job, ffn: int) -> Part:
     )
 
 
-def _activation(job: Job, values: int) -> Part:
+def _activation(job: TrainingJob, values: int) -> Part:
     if job.model.gated_mlp:
         return elementwise("mlp", values, forward=6, backward=10, saved=4)
     return elementwise("mlp", values, forward=4, backward=8, saved=2)
 
 
-def _mixture(job: Job) -> Part:
+def _mixture(job: TrainingJob) -> Part:
     """A MoE block, with every expert equally busy."""
     model, layout = job.model, job.layout
     copies = job.own_tokens * model.top_k
@@ -162,7 +162,7 @@ def _mixture(job: Job) -> Part:
     return chain(routed, _mlp(job, model.shared_expert_ffn)) if model.shared_expert_ffn else routed
 
 
-def _token_exchanges(job: Job) -> tuple[Part, Part]:
+def _token_exchanges(job: TrainingJob) -> tuple[Part, Part]:
     """How tokens go to their experts, and how the results come back."""
     ep, etp = job.layout.ep, job.layout.etp
     size = VALUE_BYTES * job.own_tokens * job.model.hidden

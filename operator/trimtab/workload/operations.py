@@ -89,7 +89,7 @@ class Work:
         )
 
 
-class Step(NamedTuple):
+class Op(NamedTuple):
     """Work and a transfer that start together; the step ends when both have. A transfer alone is blocking."""
 
     name: str
@@ -101,7 +101,7 @@ class Block(NamedTuple):
     """Steps in sequence, such as one layer's, done `repeat` times."""
 
     name: str
-    steps: tuple[Step, ...]
+    steps: tuple[Op, ...]
     repeat: int = 1
     alongside: tuple[Transfer, ...] = ()
     """Start with each repeat, which ends only when they have. Those of one group run in turn, groups at once."""
@@ -121,8 +121,8 @@ class Chunk(NamedTuple):
 class Stage(NamedTuple):
     chunks: tuple[Chunk, ...]
     """One for each virtual stage. Chunk c of stage s is number c * pp + s along the model."""
-    before: tuple[Step, ...] = ()
-    after: tuple[Step, ...] = ()
+    before: tuple[Op, ...] = ()
+    after: tuple[Op, ...] = ()
 
 
 class Iteration(NamedTuple):

@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from trimtab.api.training import Overlap, Precision
-from trimtab.workload.job import Job
-from trimtab.workload.operations import Collective, Group, Step, Transfer, Work
+from trimtab.workload.job import TrainingJob
+from trimtab.workload.operations import Collective, Group, Op, Transfer, Work
 
 VALUE_BYTES = 2  # activations and weights are 16-bit at every precision
 FLOPS_PER_BYTE = 150  # about where accelerators balance; only used to share a measured time among steps
 
 
 class Part(NamedTuple):
-    forward: tuple[Step, ...] = ()
-    backward: tuple[Step, ...] = ()
+    forward: tuple[Op, ...] = ()
+    backward: tuple[Op, ...] = ()
     parameters: int = 0
     expert_parameters: int = 0
     saved_bytes: int = 0
@@ -30,12 +30,12 @@ def chain(*parts: Part) -> Part:
     )
 
 
-def _merged(steps: Iterable[Step]) -> tuple[Step, ...]:
+def _merged(steps: Iterable[Op]) -> tuple[Op, ...]:
     """Work with no transfer in between is one step."""
-    merged: list[Step] = []
+    merged: list[Op] = []
     for step in steps:
         if merged and not merged[-1].transfer and not step.transfer:
-            merged[-1] = Step(merged[-1].name, merged[-1].work + step.work)
+            merged[-1] = Op(merged[-1].name, merged[-1].work + step.work)
         else:
             merged.append(step)
     return tuple(merged)
@@ -54,7 +54,7 @@ def profiled(part: Part, forward_seconds: float) -> Part:
     def weight(work: Work) -> float:
         return work.matmul_flops + work.fp8_flops / 2 + work.attention_flops + FLOPS_PER_BYTE * work.bytes
 
-    def scaled(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    def scaled(steps: tuple[Op, ...]) -> tuple[Op, ...]:
         return tuple(step._replace(work=Work(measured_seconds=rate * weight(step.work))) for step in steps)
 
     rate = forward_seconds / sum(weight(step.work) for step in part.forward)
@@ -64,8 +64,8 @@ def profiled(part: Part, forward_seconds: float) -> Part:
 def elementwise(name: str, values: int, forward: int, backward: int, saved: int = 0) -> Part:
     """A memory-bound kernel, by the bytes that it moves and saves for each value."""
     return Part(
-        (Step(name, Work(bytes=values * forward, kernels=1)),),
-        (Step(name, Work(bytes=values * backward, kernels=1)),),
+        (Op(name, Work(bytes=values * forward, kernels=1)),),
+        (Op(name, Work(bytes=values * backward, kernels=1)),),
         saved_bytes=values * saved,
     )
 
@@ -76,14 +76,14 @@ def exchange(name: str, collective: Collective, group: Group, ranks: int, size: 
         return Part()
     mirrored = {Collective.ALL_GATHER: Collective.REDUCE_SCATTER, Collective.REDUCE_SCATTER: Collective.ALL_GATHER}
     return Part(
-        (Step(name, transfer=Transfer(collective, group, size)),),
-        (Step(name, transfer=Transfer(mirrored.get(collective, collective), group, size)),),
+        (Op(name, transfer=Transfer(collective, group, size)),),
+        (Op(name, transfer=Transfer(mirrored.get(collective, collective), group, size)),),
     )
 
 
-def pipelined(name: str, work: Work, transfer: Transfer, pieces: int) -> tuple[Step, ...]:
+def pipelined(name: str, work: Work, transfer: Transfer, pieces: int) -> tuple[Op, ...]:
     """Work in one piece for each rank. A rank's own piece needs no transfer, and the others hide it."""
-    return Step(name, work * (1 - 1 / pieces), transfer), Step(name, work * (1 / pieces))
+    return Op(name, work * (1 - 1 / pieces), transfer), Op(name, work * (1 / pieces))
 
 
 class Matmuls(NamedTuple):
@@ -94,7 +94,9 @@ class Matmuls(NamedTuple):
     weight_gradient: Work
 
 
-def matmuls(job: Job, tokens: int, inputs: int, outputs: int, matrices: int = 1, quantized: bool = True) -> Matmuls:
+def matmuls(
+    job: TrainingJob, tokens: int, inputs: int, outputs: int, matrices: int = 1, quantized: bool = True
+) -> Matmuls:
     """`tokens` rows in all, shared among `matrices` weights of shape [inputs, outputs]."""
     flops, weights = 2 * tokens * inputs * outputs, matrices * inputs * outputs
     read, written = tokens * inputs, tokens * outputs
@@ -113,41 +115,41 @@ def matmuls(job: Job, tokens: int, inputs: int, outputs: int, matrices: int = 1,
     )
 
 
-def linear(job: Job, name: str, tokens: int, inputs: int, outputs: int, matrices: int = 1) -> Part:
+def linear(job: TrainingJob, name: str, tokens: int, inputs: int, outputs: int, matrices: int = 1) -> Part:
     """A linear layer that needs nothing from other ranks."""
     work = matmuls(job, tokens, inputs, outputs, matrices)
     return Part(
-        (Step(name, work.forward),),
-        (Step(name, work.input_gradient + work.weight_gradient),),
+        (Op(name, work.forward),),
+        (Op(name, work.input_gradient + work.weight_gradient),),
         parameters=matrices * inputs * outputs,
         saved_bytes=_saved_input(job, tokens * inputs),
     )
 
 
-def column_linear(job: Job, name: str, inputs: int, outputs: int, quantized: bool = True) -> Part:
+def column_linear(job: TrainingJob, name: str, inputs: int, outputs: int, quantized: bool = True) -> Part:
     """A linear layer of which each tensor-parallel rank computes `outputs` columns from the whole input."""
     work = matmuls(job, job.tokens, inputs, outputs, quantized=quantized)
     gather, reduce = _tensor_transfers(job, inputs)
     # Neither backward transfer feeds the product beside it, so Megatron always runs them together.
-    backward = (Step(name, work.input_gradient, gather), Step(name, work.weight_gradient, reduce))
+    backward = (Op(name, work.input_gradient, gather), Op(name, work.weight_gradient, reduce))
     saved = _saved_input(job, job.own_tokens * inputs)
     return Part(_after_gather(job, name, gather, work.forward), backward, inputs * outputs, saved_bytes=saved)
 
 
-def row_linear(job: Job, name: str, inputs: int, outputs: int) -> Part:
+def row_linear(job: TrainingJob, name: str, inputs: int, outputs: int) -> Part:
     """A linear layer of which each tensor-parallel rank has `inputs` rows, so that the results must be summed."""
     work = matmuls(job, job.tokens, inputs, outputs)
     gather, reduce = _tensor_transfers(job, outputs)
-    forward: tuple[Step, ...] = (Step(name, work.forward),)
+    forward: tuple[Op, ...] = (Op(name, work.forward),)
     if reduce and job.hides(Overlap.TP):
         forward = pipelined(name, work.forward, reduce, job.layout.tp)[::-1]
     elif reduce:
-        forward += (Step(name, transfer=reduce),)
-    backward = (*_after_gather(job, name, gather, work.input_gradient), Step(name, work.weight_gradient))
+        forward += (Op(name, transfer=reduce),)
+    backward = (*_after_gather(job, name, gather, work.input_gradient), Op(name, work.weight_gradient))
     return Part(forward, backward, inputs * outputs, saved_bytes=_saved_input(job, job.tokens * inputs))
 
 
-def _tensor_transfers(job: Job, width: int) -> tuple[Transfer | None, Transfer | None]:
+def _tensor_transfers(job: TrainingJob, width: int) -> tuple[Transfer | None, Transfer | None]:
     """What gathers an activation for the tensor-parallel ranks, and what sums their results."""
     size = VALUE_BYTES * job.tokens * width
     if job.sequence_parallel:
@@ -155,13 +157,13 @@ def _tensor_transfers(job: Job, width: int) -> tuple[Transfer | None, Transfer |
     return None, Transfer(Collective.ALL_REDUCE, Group.TP, size) if job.layout.tp > 1 else None
 
 
-def _after_gather(job: Job, name: str, gather: Transfer | None, work: Work) -> tuple[Step, ...]:
+def _after_gather(job: TrainingJob, name: str, gather: Transfer | None, work: Work) -> tuple[Op, ...]:
     if not gather:
-        return (Step(name, work),)
+        return (Op(name, work),)
     if job.hides(Overlap.TP):
         return pipelined(name, work, gather, job.layout.tp)
-    return Step(name, transfer=gather), Step(name, work)
+    return Op(name, transfer=gather), Op(name, work)
 
 
-def _saved_input(job: Job, values: int) -> int:
+def _saved_input(job: TrainingJob, values: int) -> int:
     return values if job.training.precision is Precision.FP8 else VALUE_BYTES * values

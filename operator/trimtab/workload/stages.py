@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from trimtab.api.training import Recompute
-from trimtab.workload.job import Job
+from trimtab.workload.job import TrainingJob
 from trimtab.workload.layers import embedding, output_layer, transformer_layer
 from trimtab.workload.parts import VALUE_BYTES, Part, recomputed
 
@@ -30,7 +30,7 @@ class Partition(NamedTuple):
         )
 
 
-def partition(job: Job) -> Partition:
+def partition(job: TrainingJob) -> Partition:
     model = job.model
     counts = {DENSE: model.dense_layers, SPARSE: model.layers - model.dense_layers}
     layers = {kind: transformer_layer(job, sparse=kind == SPARSE) for kind, count in counts.items() if count}
@@ -44,7 +44,7 @@ def partition(job: Job) -> Partition:
     return Partition(parts, [tuple(chunks[stage::pp]) for stage in range(pp)], working_bytes)
 
 
-def _chunks(job: Job) -> list[Contents]:
+def _chunks(job: TrainingJob) -> list[Contents]:
     total = job.layout.pp * job.training.parallelism.virtual_stages
     each, spare = divmod(job.model.layers, total)
     chunks, first = [], 0

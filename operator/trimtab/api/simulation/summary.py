@@ -83,7 +83,7 @@ class Sizes(Model):
         return ", ".join([*used, f"dp {self.dp}", f"micro-batches {self.micro_batches}"])
 
 
-class Traffic(Model):
+class TrafficRow(Model):
     """The transfers of one group, operation and size."""
 
     group: str
@@ -122,7 +122,7 @@ class SimulationSummary(Summary):
     serving: ServingSummary | None = None
     replay: ReplaySummary | None = None
     collectives: CollectivesSummary | None = None
-    traffic: list[Traffic] = []
+    traffic: list[TrafficRow] = []
     """The kinds of transfer that take longest in all; traffic.csv has every one."""
 
     def basis(self) -> str:

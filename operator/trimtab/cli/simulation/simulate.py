@@ -14,9 +14,9 @@ from trimtab.common.errors import InputError
 from trimtab.common.writing import write_files
 from trimtab.fabric.hardware import GB, Hardware, Link, hardware_of
 from trimtab.tasks.simulation import describe
-from trimtab.tasks.simulation.engine import Engine
+from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.simulation.workload import END_TO_END, run_file
-from trimtab.workload.aicb_import import HiddenShares
+from trimtab.workload.aicb.to_iteration import HiddenShares
 
 # SimAI's GPU types: our preset, and the figures in which they differ from it.
 GPU_TYPES: dict[str, dict[str, object]] = {
@@ -91,7 +91,7 @@ def simulate(
     hidden = HiddenShares(*(flags.pop(kind) for kind in HiddenShares._fields))
     if busbw and any(flags[name] for name in ("nvlink", "nic", "nic_type", "nics_per_server")):
         raise InputError("--busbw replaces --nvlink and the NIC flags; give the file or the flags.")
-    result = run_file(prefix or workload.stem, workload, busbw, hidden, Engine(_hardware(gpus, **flags), gpus))
+    result = run_file(prefix or workload.stem, workload, busbw, hidden, Simulator(_hardware(gpus, **flags), gpus))
     everything = visual.lower() not in ("0", "false")
     write_files(
         output, {prefix + name: file for name, file in result.files.items() if everything or name == END_TO_END}

@@ -13,7 +13,7 @@ from trimtab.simulation.network.streams import Queue, Streams
 from trimtab.simulation.network.tables import AWAIT, END, INSTRUCTION, POST, WORK, Table
 from trimtab.simulation.training.costs import Costs
 from trimtab.simulation.training.outcome import AFTER, BEFORE
-from trimtab.workload.operations import Block, Iteration, Step, Transfer
+from trimtab.workload.operations import Block, Iteration, Op, Transfer
 from trimtab.workload.pipeline import Pass, receiver, stage_order
 
 MAX_INSTRUCTIONS = 30_000_000
@@ -120,7 +120,7 @@ class _Stage:
         self.main.add(*reductions)
         self.main.add(_piece(self.steps(stage.after)), mark=AFTER)
 
-    def steps(self, steps: Sequence[Step]) -> Iterator[_Row]:
+    def steps(self, steps: Sequence[Op]) -> Iterator[_Row]:
         for step in steps:
             posted = step.transfer and self.streams.operation(self.number, step.transfer, Queue.STEPS)
             if posted:

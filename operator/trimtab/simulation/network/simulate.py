@@ -14,7 +14,7 @@ from trimtab.simulation.network.breakdown import outcome_of
 from trimtab.simulation.network.scenario import Run, Scenario, Service, Traffic
 from trimtab.simulation.network.site import PLANES
 from trimtab.simulation.training.outcome import Outcome
-from trimtab.workload.operations import Chunk, Collective, Group, Iteration, Stage, Step, Transfer
+from trimtab.workload.operations import Chunk, Collective, Group, Iteration, Op, Stage, Transfer
 
 LINKS_SHOWN_PER_PLANE = 3
 
@@ -47,7 +47,7 @@ def simulate(
 
 def precompile() -> None:
     """Compiles every kernel, by simulating one all-reduce."""
-    step = Step("all-reduce", transfer=Transfer(Collective.ALL_REDUCE, Group.DP, 1 << 20))
+    step = Op("all-reduce", transfer=Transfer(Collective.ALL_REDUCE, Group.DP, 1 << 20))
     stage = Stage((Chunk((), ()),), before=(step,))
     simulate([Iteration(Layout(2), (stage,), micro_batches=1)], PRESETS["h100"], NetworkOptions())
 

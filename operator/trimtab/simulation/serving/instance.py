@@ -16,7 +16,7 @@ from trimtab.simulation.serving.routing import Arrangement, Load
 from trimtab.simulation.training.compute import Device
 from trimtab.simulation.training.memory import RUNTIME_BYTES
 from trimtab.workload.architecture import Architecture
-from trimtab.workload.operations import Collective, Group, Step, Transfer, Work
+from trimtab.workload.operations import Collective, Group, Op, Transfer, Work
 from trimtab.workload.parts import VALUE_BYTES
 
 EXPERT_KERNELS = 3  # two grouped products, and the activation between them
@@ -90,7 +90,7 @@ class Instance:
         core = Work(attention_flops=2 * tokens * attended * model.heads * sizes, matmul_bytes=cache, kernels=2)
         norms = Work(bytes=2 * NORM_BYTES_PER_VALUE * tokens * model.hidden, kernels=2)
         projections = self._linear(tokens * tp, model.attention_parameters / tp, kernels=5 if latent else 2)
-        return projections + self._device.seconds(Step("attention", core + norms)) + self._tensor_traffic(tokens)
+        return projections + self._device.seconds(Op("attention", core + norms)) + self._tensor_traffic(tokens)
 
     def _other(self, phase: Phase, tokens: int, arrangement: Arrangement) -> float:
         model, tp = self.model, self.serving.attention_tp
@@ -100,14 +100,14 @@ class Instance:
             sparse += self._linear(tokens, width * self._per_width, kernels=3)
         requests = tokens if phase is Phase.DECODE else -(-tokens // self.serving.prefill.prompt_length)
         head = model.vocab * model.hidden
-        output = Step("output", Work(matmul_flops=2 * requests * head, matmul_bytes=VALUE_BYTES * head / tp, kernels=1))
+        output = Op("output", Work(matmul_flops=2 * requests * head, matmul_bytes=VALUE_BYTES * head / tp, kernels=1))
         return model.dense_layers * dense + len(arrangement.slots) * sparse + self._device.seconds(output)
 
     def _linear(self, tokens: int, parameters: float, kernels: int) -> float:
         flops = 2 * tokens * parameters
         arithmetic = Work(fp8_flops=flops) if self._eight_bit else Work(matmul_flops=flops)
         reading = Work(matmul_bytes=self._weight_bytes * parameters, kernels=kernels)
-        return self._device.seconds(Step("linear", arithmetic + reading))
+        return self._device.seconds(Op("linear", arithmetic + reading))
 
     def _tensor_traffic(self, tokens: int) -> float:
         """Gathering the group's tokens, and scattering their sums."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from trimtab.common.printable import printable
 from trimtab.simulation.simai.busbw import GIB
 from trimtab.simulation.training.outcome import Totals
-from trimtab.workload.aicb import Row
+from trimtab.workload.aicb.file import AicbRow
 from trimtab.workload.operations import Collective, Group
 
 _TOTALS_HEADER = (
@@ -38,7 +38,7 @@ RowCosts = tuple[Cost, Cost, Cost]
 """In the order of a row's columns."""
 
 
-def encode_end_to_end(name: str, totals: Totals, rows: Sequence[Row], costs: Sequence[RowCosts]) -> bytes:
+def encode_end_to_end(name: str, totals: Totals, rows: Sequence[AicbRow], costs: Sequence[RowCosts]) -> bytes:
     groups = [totals.exposed.get(group, 0) for group in (Group.DP, Group.EXPERT_DP, Group.TP, Group.EP, Group.PP)]
     parts = [*groups, totals.bubble, totals.compute, sum(groups[:-1])]
     shares = [f"{part * 1e6:.0f} ({part / totals.seconds:.2%})" for part in parts]
@@ -47,7 +47,7 @@ def encode_end_to_end(name: str, totals: Totals, rows: Sequence[Row], costs: Seq
     return "\n".join([_TOTALS_HEADER, summary, _ROWS_HEADER, *lines, ""]).encode(errors="replace")
 
 
-def _line(row: Row, costs: RowCosts) -> str:
+def _line(row: AicbRow, costs: RowCosts) -> str:
     order = (0, 2, 1)  # this file has the weight gradient before the input gradient
     fields = [_text(row.name), "Analytical_test"]
     fields += [f"{row.columns[at].nanoseconds / 1000:.0f}" for at in order]

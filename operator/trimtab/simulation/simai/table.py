@@ -7,15 +7,15 @@ from typing import NamedTuple
 from trimtab.simulation.simai.busbw import GIB, Bandwidths
 from trimtab.simulation.simai.end_to_end import Cost, RowCosts
 from trimtab.simulation.training.outcome import Totals
-from trimtab.workload.aicb import Column, Row, Workload
-from trimtab.workload.aicb_import import HiddenShares
+from trimtab.workload.aicb.file import AicbColumn, AicbRow, AicbWorkload
+from trimtab.workload.aicb.to_iteration import HiddenShares
 from trimtab.workload.operations import Collective, Group
 
 SMALLEST_FORWARD_BYTES = 4096
 
 
 class Table(NamedTuple):
-    workload: Workload
+    workload: AicbWorkload
     bandwidths: Bandwidths
     devices: int
     devices_per_node: int
@@ -67,7 +67,7 @@ class Table(NamedTuple):
             )
         ]
 
-    def _cost(self, column: Column, ranks: int, hidden: float, row: Row) -> Cost:
+    def _cost(self, column: AicbColumn, ranks: int, hidden: float, row: AicbRow) -> Cost:
         key, nanoseconds = self._key(column), 0
         cost = Cost(column.collective, column.bytes, ranks, 0, 0)
         if key and column.bytes and ranks > 1:
@@ -75,7 +75,7 @@ class Table(NamedTuple):
             nanoseconds = math.floor(column.bytes / GIB / bandwidth * 1e9 * cost.bus_factor)
         return cost._replace(nanoseconds=nanoseconds, exposed=math.floor(nanoseconds * (1 - hidden)))
 
-    def _key(self, column: Column) -> str | None:
+    def _key(self, column: AicbColumn) -> str | None:
         """The entry of busbw.yaml that SimAI takes; None where it charges nothing."""
         if column.collective in (None, Collective.BROADCAST):
             return None
@@ -98,6 +98,6 @@ class Table(NamedTuple):
         return math.floor(whole * (1 - self.hidden.pp))
 
 
-def _account(row: Row) -> Group:
+def _account(row: AicbRow) -> Group:
     """SimAI books the input gradient's collective with the forward one, whatever its own group."""
     return Group.EP if row.forward.group is Group.EP else Group.TP

@@ -17,7 +17,7 @@ _PACKED = np.dtype(
 )
 
 
-class Trial(NamedTuple):
+class VariantResult(NamedTuple):
     """One variant. An invalid one has no memory, and one that does not fit has no time."""
 
     gibibytes: float = 0
@@ -32,7 +32,7 @@ def dealt_to(shard: int, shards: int) -> slice:
     return slice(shard, None, shards)
 
 
-def pack(trials: Sequence[Trial]) -> bytes:
+def pack(trials: Sequence[VariantResult]) -> bytes:
     return np.array(trials, _PACKED).tobytes()
 
 
@@ -40,7 +40,7 @@ def pack(trials: Sequence[Trial]) -> bytes:
 class Ranking:
     variants: Variants
     trials: NDArray[Any]
-    """A record with the fields of `Trial` for each variant."""
+    """A record with the fields of `VariantResult` for each variant."""
     per_device: bool
 
     @classmethod
@@ -53,8 +53,8 @@ class Ranking:
             own[:] = np.frombuffer(shard, _PACKED)
         return cls(variants, trials, per_device)
 
-    def trial(self, index: int) -> Trial:
-        return Trial(*self.trials[index].item())
+    def trial(self, index: int) -> VariantResult:
+        return VariantResult(*self.trials[index].item())
 
     @cached_property
     def order(self) -> list[int]:

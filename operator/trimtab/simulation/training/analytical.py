@@ -27,7 +27,7 @@ MAX_DRAWN_PASSES = 20_000
 def simulate(iteration: Iteration, hardware: Hardware, device: Device | None = None, draw: bool = False) -> Outcome:
     """`draw` adds the timeline, which costs far more than the answer."""
     layout = iteration.layout
-    stages = [_Stage(iteration, at, costs) for at, costs in enumerate(stage_costs(hardware, layout, device))]
+    stages = [_TimedStage(iteration, at, costs) for at, costs in enumerate(stage_costs(hardware, layout, device))]
     route = _route(iteration, stages, hardware)
     most_played = MAX_DRAWN_PASSES // len(route) if draw else 0
     played = play(route, [stage.before.busy for stage in stages], iteration.micro_batches, most_played)
@@ -37,7 +37,7 @@ def simulate(iteration: Iteration, hardware: Hardware, device: Device | None = N
     return Outcome(seconds, [stage.time(route, played) for stage in stages], timeline)
 
 
-def _route(iteration: Iteration, stages: Sequence["_Stage"], hardware: Hardware) -> list[Leg]:
+def _route(iteration: Iteration, stages: Sequence["_TimedStage"], hardware: Hardware) -> list[Leg]:
     pp, send = iteration.layout.pp, iteration.send
     onward = [
         send_seconds(hardware, iteration.layout, send.bytes, at, (at + 1) % pp) if send else 0 for at in range(pp)
@@ -52,7 +52,7 @@ def _route(iteration: Iteration, stages: Sequence["_Stage"], hardware: Hardware)
     return [legs[at] for at in range(len(legs))]
 
 
-class _Stage:
+class _TimedStage:
     """The times of one stage: those that go into the schedule, and those that follow from it."""
 
     def __init__(self, iteration: Iteration, number: int, costs: Costs) -> None:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple, Self
 
 from trimtab.fabric.hardware import Hardware
-from trimtab.workload.operations import Step
+from trimtab.workload.operations import Op
 
 
 class Efficiency(NamedTuple):
@@ -62,7 +62,7 @@ class Device(NamedTuple):
             kernels,
         )
 
-    def seconds(self, step: Step) -> float:
+    def seconds(self, step: Op) -> float:
         """The time of a step's work, with the device to itself."""
         work, kernels = step.work, self.kernels
         arithmetic = (

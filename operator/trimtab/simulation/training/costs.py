@@ -9,7 +9,7 @@ from trimtab.fabric.hardware import Hardware
 from trimtab.simulation.collectives.timing import stages_lie_alike, transfer_seconds
 from trimtab.simulation.training.compute import Device
 from trimtab.simulation.training.outcome import StageTime
-from trimtab.workload.operations import Block, Group, Step, Transfer
+from trimtab.workload.operations import Block, Group, Op, Transfer
 
 
 def total(times: Iterable[tuple[StageTime, int]]) -> StageTime:
@@ -36,7 +36,7 @@ class Costs:
         self._device = device
         self._known: dict[int, StageTime] = {}
 
-    def steps(self, steps: tuple[Step, ...]) -> StageTime:
+    def steps(self, steps: tuple[Op, ...]) -> StageTime:
         if id(steps) not in self._known:
             self._known[id(steps)] = total((self._step(step), 1) for step in steps)
         return self._known[id(steps)]
@@ -46,7 +46,7 @@ class Costs:
             self._known[id(blocks)] = total((time, block.repeat) for block in blocks for time in self._block(block))
         return self._known[id(blocks)]
 
-    def work(self, step: Step) -> float:
+    def work(self, step: Op) -> float:
         """The time of a step's work beside its transfer, without any wait for that."""
         alone = self._device.seconds(step)
         return alone + self._lost(alone, (step.transfer,)) if step.transfer else alone
@@ -60,7 +60,7 @@ class Costs:
         running = sum(self.transfer(one) for one in transfers if one.group is not Group.HOST)
         return self._device.lost_beside(work_seconds, running)
 
-    def _step(self, step: Step) -> StageTime:
+    def _step(self, step: Op) -> StageTime:
         compute = self.work(step)
         if not step.transfer:
             return StageTime(compute, {})

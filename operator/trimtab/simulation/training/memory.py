@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from trimtab.api.training import Recompute, Swap
 from trimtab.workload.iteration import OPTIMIZER_STATE_BYTES, own_share
-from trimtab.workload.job import Job
+from trimtab.workload.job import TrainingJob
 from trimtab.workload.parts import VALUE_BYTES
 from trimtab.workload.pipeline import round_size, warmup
 from trimtab.workload.stages import DENSE, SPARSE, Partition
@@ -26,11 +26,11 @@ class Memory(NamedTuple):
         return sum(self)
 
 
-def stage_memory(job: Job, layers: Partition) -> list[Memory]:
+def stage_memory(job: TrainingJob, layers: Partition) -> list[Memory]:
     return [_memory(job, layers, stage) for stage in range(job.layout.pp)]
 
 
-def _memory(job: Job, layers: Partition, stage: int) -> Memory:
+def _memory(job: TrainingJob, layers: Partition, stage: int) -> Memory:
     parameters, zero = layers.parameters(*layers.stages[stage]), job.training.parallelism.zero_stage
     kinds = {kind for contents in layers.stages[stage] for kind, _ in contents}
     # What ZeRO has split is whole while a layer uses it, and weights also while the next layer's are fetched.
@@ -45,7 +45,7 @@ def _memory(job: Job, layers: Partition, stage: int) -> Memory:
     )
 
 
-def _activations(job: Job, layers: Partition, stage: int) -> int:
+def _activations(job: TrainingJob, layers: Partition, stage: int) -> int:
     """At the end of the warm-up, when most forward passes are waiting for their backward pass."""
     pp, chunks = job.layout.pp, layers.stages[stage]
     size = round_size(pp, len(chunks), job.micro_batches)

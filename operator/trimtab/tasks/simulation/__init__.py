@@ -9,7 +9,7 @@ from trimtab.reports import serving as serving_report
 from trimtab.reports import simulation_text
 from trimtab.reports import sweep as sweep_report
 from trimtab.tasks.simulation import collectives, replay, serving, sweep, training, workload
-from trimtab.tasks.simulation.engine import Engine
+from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Inputs, Result
 
 
@@ -17,17 +17,17 @@ def run(resource: SimulationRun, inputs: Inputs, progress: Progress = silent) ->
     spec = resource.spec
     if spec.sweep:
         return sweep.run(resource, inputs, progress)
-    engine = Engine.of(spec, inputs, progress)
+    simulator = Simulator.of(spec, inputs, progress)
     if spec.serving:
-        return serving.run(resource.name, spec.serving, engine)
+        return serving.run(resource.name, spec.serving, simulator)
     if spec.collectives:
-        return collectives.run(resource.name, spec, engine)
+        return collectives.run(resource.name, spec, simulator)
     if spec.mode is Mode.REPLAY:
-        return replay.run(resource.name, spec, engine)
+        return replay.run(resource.name, spec, simulator)
     if spec.training:
-        return training.run(resource.name, spec.training, engine)
+        return training.run(resource.name, spec.training, simulator)
     assert spec.workload
-    return workload.run(resource.name, spec.workload, engine)
+    return workload.run(resource.name, spec.workload, simulator)
 
 
 def run_shard(resource: SimulationRun, inputs: Inputs, index: int) -> bytes:

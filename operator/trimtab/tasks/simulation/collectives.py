@@ -11,13 +11,13 @@ from trimtab.simulation.collectives import strategies
 from trimtab.simulation.replay.launcher import Transcript
 from trimtab.simulation.replay.plan import Plan, Study, scaled
 from trimtab.tasks.simulation import replay
-from trimtab.tasks.simulation.engine import Engine
+from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Result
 
 _ACTIVATION_BYTES = 2
 
 
-def run(name: str, spec: SimulationSpec, engine: Engine) -> Result[SimulationSummary]:
+def run(name: str, spec: SimulationSpec, engine: Simulator) -> Result[SimulationSummary]:
     assert spec.collectives
     hardware, ranks, study = engine.hardware, engine.devices, _study(spec.collectives, engine.devices)
     costs, warnings = strategies.simulate(hardware, ranks, study), hardware.caveats
@@ -74,7 +74,7 @@ def _partners(pattern: Partners, ranks: int) -> list[list[int]]:
     return partners
 
 
-def _measure(study: Study, blocks_held: int, options: ReplayOptions, engine: Engine) -> Transcript:
+def _measure(study: Study, blocks_held: int, options: ReplayOptions, engine: Simulator) -> Transcript:
     ranks = engine.devices
     replay.refuse_unless_it_fits(ranks * study.block_bytes, blocks_held * study.block_bytes, ranks, options)
     return replay.execute(Plan(Layout(ranks), options.repeats, study=study), options, engine.progress)

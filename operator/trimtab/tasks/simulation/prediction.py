@@ -11,7 +11,7 @@ from trimtab.api.simulation.summary import (
     SimulationSummary,
     Sizes,
     Throughput,
-    Traffic,
+    TrafficRow,
 )
 from trimtab.fabric.groups import Layout
 from trimtab.fabric.hardware import GIB, Hardware
@@ -24,11 +24,11 @@ from trimtab.workload.operations import Group, Transfer
 
 
 @dataclass(frozen=True)
-class Prediction:
+class IterationPrediction:
     devices: int
     layout: Sizes
     totals: Totals
-    traffic: Sequence[Traffic]
+    traffic: Sequence[TrafficRow]
     hardware: Hardware | None = None
     outcome: Outcome | None = None
     """Both are absent from SimAI's table model."""
@@ -81,16 +81,16 @@ def sizes(layout: Layout, micro_batches: int) -> Sizes:
     return Sizes(tp=layout.tp, cp=layout.cp, ep=layout.ep, dp=layout.dp, pp=layout.pp, micro_batches=micro_batches)
 
 
-def traffic_rows(calls: Mapping[tuple[Transfer, float], int]) -> list[Traffic]:
+def traffic_rows(calls: Mapping[tuple[Transfer, float], int]) -> list[TrafficRow]:
     """From the calls of each transfer and its seconds; those that take longest in all come first."""
     rows = [
-        Traffic(group=one.group, operation=one.collective, bytes=one.bytes, calls=count, seconds=nanosecond(seconds))
+        TrafficRow(group=one.group, operation=one.collective, bytes=one.bytes, calls=count, seconds=nanosecond(seconds))
         for (one, seconds), count in calls.items()
     ]
     return sorted(rows, key=lambda row: (-row.calls * row.seconds, row.group, row.operation, row.bytes))
 
 
-def _encode_traffic(rows: Sequence[Traffic]) -> bytes:
+def _encode_traffic(rows: Sequence[TrafficRow]) -> bytes:
     lines = [f"{row.group},{row.operation},{row.bytes},{row.calls},{row.seconds:.9f}" for row in rows]
     return "\n".join(["group,operation,bytes,calls,seconds", *lines, ""]).encode()
 

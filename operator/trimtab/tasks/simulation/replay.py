@@ -26,10 +26,10 @@ from trimtab.reports.replay import encode_csv, render_report
 from trimtab.simulation.replay import hydra, launcher
 from trimtab.simulation.replay.launcher import Transcript
 from trimtab.simulation.replay.plan import WORLD, Call, Operation, Plan, groups_of, scaled
-from trimtab.tasks.simulation.engine import Engine
+from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Result
-from trimtab.workload.aicb import read_workload
-from trimtab.workload.aicb_import import HiddenShares, as_iteration
+from trimtab.workload.aicb.file import read_workload
+from trimtab.workload.aicb.to_iteration import HiddenShares, as_iteration
 from trimtab.workload.iteration import build_iteration
 from trimtab.workload.operations import Group
 from trimtab.workload.traffic import traffic
@@ -39,7 +39,7 @@ _BUFFERS_OF_A_CALL = 5  # the pattern; what is sent, received and expected; and 
 _CROWDED = "There were more ranks than cores, so the times include waiting for a core; use fewer ranks or more pods."
 
 
-def run(name: str, spec: SimulationSpec, engine: Engine) -> Result[SimulationSummary]:
+def run(name: str, spec: SimulationSpec, engine: Simulator) -> Result[SimulationSummary]:
     options = spec.replay_options
     layout, wanted = _traffic(spec, engine)
     calls = _scaled_calls(layout, wanted, options.scale_down)
@@ -87,7 +87,7 @@ def refuse_unless_it_fits(buffer: int, rank_bytes: int, ranks: int, options: Rep
         )
 
 
-def _traffic(spec: SimulationSpec, engine: Engine) -> tuple[Layout, Mapping[tuple[str, str, int], int]]:
+def _traffic(spec: SimulationSpec, engine: Simulator) -> tuple[Layout, Mapping[tuple[str, str, int], int]]:
     """The calls of each group, operation and size."""
     if spec.benchmark:
         return Layout(engine.devices), _ladder(spec.benchmark)

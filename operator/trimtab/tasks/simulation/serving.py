@@ -13,8 +13,8 @@ from trimtab.fabric.hardware import GIB
 from trimtab.reports import serving as report
 from trimtab.simulation.serving.instance import Instance
 from trimtab.simulation.serving.routing import chances_of
-from trimtab.tasks.simulation.engine import Engine
 from trimtab.tasks.simulation.serving_inputs import Case, Sources
+from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Result
 from trimtab.workload.architecture import Architecture
 from trimtab.workload.job import resolve_model
@@ -23,7 +23,7 @@ DECODE_BATCHES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 LEAST_GAIN_PERCENT = 1  # less is within the chance of the drawn steps
 
 
-def run(name: str, serving: Serving, engine: Engine) -> Result[SimulationSummary]:
+def run(name: str, serving: Serving, engine: Simulator) -> Result[SimulationSummary]:
     instance = Instance(serving, _model(serving, engine), engine.hardware, engine.devices)
     _check(instance)
     engine.progress("Preparing the tables", 0, 1)
@@ -58,7 +58,7 @@ def run(name: str, serving: Serving, engine: Engine) -> Result[SimulationSummary
     return Result(summary, files, warnings)
 
 
-def _model(serving: Serving, engine: Engine) -> Architecture:
+def _model(serving: Serving, engine: Simulator) -> Architecture:
     try:
         return resolve_model(serving.model, engine.inputs.file)
     except InputError as error:

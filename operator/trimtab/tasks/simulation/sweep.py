@@ -13,16 +13,16 @@ from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
 from trimtab.fabric.hardware import GIB
 from trimtab.reports import sweep as report
-from trimtab.simulation.sweep.ranking import WHOLE, Ranking, Trial, dealt_to, pack
+from trimtab.simulation.sweep.ranking import WHOLE, Ranking, VariantResult, dealt_to, pack
 from trimtab.simulation.sweep.variants import Variants, variants_of
 from trimtab.simulation.training import analytical
 from trimtab.simulation.training.memory import stage_memory
 from trimtab.tasks.simulation import training
-from trimtab.tasks.simulation.engine import Engine
 from trimtab.tasks.simulation.shards import compute_shards
+from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Inputs, Result
 from trimtab.workload.iteration import build_iteration
-from trimtab.workload.job import Job, resolve_model
+from trimtab.workload.job import TrainingJob, resolve_model
 from trimtab.workload.stages import partition
 
 WORTH_PROCESSES = 500  # fewer variants are done in Analytical mode before processes would have started
@@ -34,7 +34,7 @@ class Trials:
 
     variants: Variants
     inputs: Inputs
-    engines: dict[Cluster, Engine] = field(default_factory=dict)
+    simulators: dict[Cluster, Simulator] = field(default_factory=dict)
 
     @classmethod
     def of(cls, spec: SimulationSpec, inputs: Inputs) -> Self:
@@ -56,36 +56,36 @@ class Trials:
             return str(error)
         return "It failed in its shard, but not when tried again; did an input file change?"
 
-    def prepare(self, index: int) -> tuple[Engine, Job]:
+    def prepare(self, index: int) -> tuple[Simulator, TrainingJob]:
         spec = self.variants.spec(index)
         assert spec.training
-        if spec.cluster not in self.engines:
-            self.engines[spec.cluster] = Engine.of(spec, self.inputs, silent)
-        engine = self.engines[spec.cluster]
-        return engine, engine.resolve(spec.training, engine.devices)
+        if spec.cluster not in self.simulators:
+            self.simulators[spec.cluster] = Simulator.of(spec, self.inputs, silent)
+        simulator = self.simulators[spec.cluster]
+        return simulator, simulator.resolve(spec.training, simulator.devices)
 
-    def _try(self, index: int) -> Trial:
+    def _try(self, index: int) -> VariantResult:
         try:
             return self._simulate(*self.prepare(index))
         except InputError:
-            return Trial()
+            return VariantResult()
 
     @staticmethod
-    def _simulate(engine: Engine, job: Job) -> Trial:
+    def _simulate(simulator: Simulator, job: TrainingJob) -> VariantResult:
         layers = partition(job)
         memory = max(stage.total for stage in stage_memory(job, layers))
-        if memory > engine.hardware.memory_bytes:
-            return Trial(memory / GIB)
+        if memory > simulator.hardware.memory_bytes:
+            return VariantResult(memory / GIB)
         iteration = build_iteration(job, layers)
-        if engine.network:
-            totals = engine.predict(iteration).totals
+        if simulator.network:
+            totals = simulator.predict(iteration).totals
         else:  # without the timeline and traffic that `predict` adds, which cost more than the answer
-            outcome = analytical.simulate(iteration, engine.hardware)
+            outcome = analytical.simulate(iteration, simulator.hardware)
             totals = outcome.totals(outcome.busiest)
         exposed, bubble = (
             round(WHOLE * part / totals.seconds) for part in (sum(totals.exposed.values()), totals.bubble)
         )
-        return Trial(memory / GIB, totals.seconds, job.global_batch, exposed, bubble)
+        return VariantResult(memory / GIB, totals.seconds, job.global_batch, exposed, bubble)
 
 
 def run(resource: SimulationRun, inputs: Inputs, progress: Progress) -> Result[SimulationSummary]:
@@ -97,8 +97,8 @@ def run(resource: SimulationRun, inputs: Inputs, progress: Progress) -> Result[S
         raise InputError(f"No variant of the sweep is valid. The first: {trials.fault(0)}")
     progress("Ranking", 0, 1)
     chosen = (ranking.order or ranking.too_big)[0]
-    engine, job = trials.prepare(chosen)
-    best = training.run(resource.name, job.training, engine)
+    simulator, job = trials.prepare(chosen)
+    best = training.run(resource.name, job.training, simulator)
     summary = best.summary.model_copy(update={"sweep": report.summarize(ranking)})
     warnings = tuple(dict.fromkeys([*best.warnings, *_warnings(trials, ranking)]))
     faults = {index: trials.fault(index) for index in ranking.invalid}

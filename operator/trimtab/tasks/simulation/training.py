@@ -8,32 +8,35 @@ from trimtab.api.training import Precision, Recompute, Training
 from trimtab.fabric.hardware import GIB, Hardware
 from trimtab.simulation.training.compute import Device
 from trimtab.simulation.training.memory import Memory, stage_memory
-from trimtab.tasks.simulation.engine import Engine
+from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Result
-from trimtab.workload.aicb import encode_workload
-from trimtab.workload.aicb_export import as_workload
+from trimtab.workload.aicb.file import encode_workload
+from trimtab.workload.aicb.from_iteration import as_workload
 from trimtab.workload.iteration import build_iteration
-from trimtab.workload.job import Job
+from trimtab.workload.job import TrainingJob
 from trimtab.workload.stages import partition
 
 
-def run(name: str, training: Training, engine: Engine) -> Result[SimulationSummary]:
-    hardware, job = engine.hardware, engine.resolve(training, engine.devices)
+def run(name: str, training: Training, simulator: Simulator) -> Result[SimulationSummary]:
+    hardware, job = simulator.hardware, simulator.resolve(training, simulator.devices)
     layers = partition(job)
     iteration, memory = build_iteration(job, layers), stage_memory(job, layers)
-    prediction = engine.predict(iteration)
+    prediction = simulator.predict(iteration)
     assert prediction.outcome
-    workload = as_workload(iteration, prediction.outcome.busiest, Device.of(hardware, engine.devices).seconds)
+    workload = as_workload(iteration, prediction.outcome.busiest, Device.of(hardware, simulator.devices).seconds)
     return replace(
         prediction,
         throughput=_throughput(job, hardware, prediction.totals.seconds),
         memory=memory,
-        files={**prediction.files, **({"workload.txt": encode_workload(workload, engine.devices)} if workload else {})},
+        files={
+            **prediction.files,
+            **({"workload.txt": encode_workload(workload, simulator.devices)} if workload else {}),
+        },
         warnings=prediction.warnings + _misfit(training, memory, hardware.memory_bytes),
     ).result(name)
 
 
-def _throughput(job: Job, hardware: Hardware, seconds: float) -> Throughput:
+def _throughput(job: TrainingJob, hardware: Hardware, seconds: float) -> Throughput:
     tokens_per_second = job.global_batch * job.training.sequence_length / seconds
     flops = tokens_per_second * job.model.flops_per_token(job.training.sequence_length) / job.layout.devices
     peak = hardware.flops * (hardware.fp8_speedup if job.training.precision is Precision.FP8 else 1)

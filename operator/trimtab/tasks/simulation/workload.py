@@ -11,34 +11,34 @@ from trimtab.simulation.collectives.timing import transfer_seconds
 from trimtab.simulation.simai.busbw import read_busbw
 from trimtab.simulation.simai.end_to_end import Cost, RowCosts, encode_end_to_end
 from trimtab.simulation.simai.table import Table
-from trimtab.tasks.simulation.engine import Engine
-from trimtab.tasks.simulation.prediction import Prediction, sizes, traffic_rows
+from trimtab.tasks.simulation.prediction import IterationPrediction, sizes, traffic_rows
+from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Result
-from trimtab.workload.aicb import Column, Workload, read_workload
-from trimtab.workload.aicb_import import HiddenShares, as_iteration, group_sizes
+from trimtab.workload.aicb.file import AicbColumn, AicbWorkload, read_workload
+from trimtab.workload.aicb.to_iteration import HiddenShares, as_iteration, group_sizes
 from trimtab.workload.operations import Transfer
 
 END_TO_END = "EndToEnd.csv"
 _PLACEHOLDER_NANOSECONDS = 1  # what AICB writes for compute when it has no profile
 
 
-def run(name: str, source: WorkloadFile, engine: Engine) -> Result[SimulationSummary]:
+def run(name: str, source: WorkloadFile, simulator: Simulator) -> Result[SimulationSummary]:
     hidden = HiddenShares(**{kind: percent / 100 for kind, percent in source.overlap_percent})
-    busbw = engine.inputs.file(source.busbw) if source.busbw else None
-    return run_file(name, engine.inputs.file(source), busbw, hidden, engine)
+    busbw = simulator.inputs.file(source.busbw) if source.busbw else None
+    return run_file(name, simulator.inputs.file(source), busbw, hidden, simulator)
 
 
 def run_file(
-    name: str, path: Path, busbw: Path | None, hidden: HiddenShares, engine: Engine
+    name: str, path: Path, busbw: Path | None, hidden: HiddenShares, simulator: Simulator
 ) -> Result[SimulationSummary]:
     workload = read_workload(path)
     if busbw:
-        table = Table(workload, read_busbw(busbw), engine.devices, engine.hardware.devices_per_node, hidden)
+        table = Table(workload, read_busbw(busbw), simulator.devices, simulator.hardware.devices_per_node, hidden)
         prediction, costs = _by_table(table)
     else:
-        prediction, costs = _by_engine(workload, hidden, engine)
+        prediction, costs = _by_simulator(workload, hidden, simulator)
     if not prediction.totals.seconds:
-        raise InputError(f"{path} takes no time on {engine.devices} devices; check its compute times and sizes.")
+        raise InputError(f"{path} takes no time on {simulator.devices} devices; check its compute times and sizes.")
     warnings = prediction.warnings
     if all(column.nanoseconds <= _PLACEHOLDER_NANOSECONDS for row in workload.rows for column in row.columns):
         warnings += (f"{path.name} has only placeholders for compute, so the time is that of communication alone.",)
@@ -46,7 +46,7 @@ def run_file(
     return replace(prediction, files=files, warnings=warnings).result(name)
 
 
-def _by_table(table: Table) -> tuple[Prediction, list[RowCosts]]:
+def _by_table(table: Table) -> tuple[IterationPrediction, list[RowCosts]]:
     workload, costs = table.workload, table.costs()
     calls = Counter[tuple[Transfer, float]]()
     for row, own in zip(workload.rows, costs, strict=True):
@@ -60,23 +60,27 @@ def _by_table(table: Table) -> tuple[Prediction, list[RowCosts]]:
             "leave out the busbw file to have them timed.",
         )
     layout = sizes(workload.layout(table.devices), workload.ga)
-    return Prediction(table.devices, layout, table.totals(costs), traffic_rows(calls), warnings=warnings), costs
+    return IterationPrediction(
+        table.devices, layout, table.totals(costs), traffic_rows(calls), warnings=warnings
+    ), costs
 
 
-def _by_engine(workload: Workload, hidden: HiddenShares, engine: Engine) -> tuple[Prediction, list[RowCosts]]:
-    iteration = as_iteration(workload, engine.devices, hidden)
+def _by_simulator(
+    workload: AicbWorkload, hidden: HiddenShares, simulator: Simulator
+) -> tuple[IterationPrediction, list[RowCosts]]:
+    iteration = as_iteration(workload, simulator.devices, hidden)
     ranks = group_sizes(iteration.layout)
 
-    def cost(column: Column) -> Cost:
+    def cost(column: AicbColumn) -> Cost:
         """As if its transfer were alone, and its hidden share all hidden."""
         time = 0
         if column.collective and column.bytes:
             transfer = Transfer(column.collective, column.group, column.bytes)
-            time = round(1e9 * transfer_seconds(engine.hardware, iteration.layout, transfer))
+            time = round(1e9 * transfer_seconds(simulator.hardware, iteration.layout, transfer))
         return Cost(
             column.collective, column.bytes, ranks[column.group], time, round(time * (1 - hidden.of(column.group)))
         )
 
     known = {column: cost(column) for column in {column for row in workload.rows for column in row.columns}}
     costs = [(known[row.forward], known[row.input_gradient], known[row.weight_gradient]) for row in workload.rows]
-    return engine.predict(iteration), costs
+    return simulator.predict(iteration), costs

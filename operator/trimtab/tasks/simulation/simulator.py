@@ -17,16 +17,16 @@ from trimtab.simulation.collectives.timing import transfer_seconds
 from trimtab.simulation.training import analytical
 from trimtab.simulation.training.outcome import Outcome
 from trimtab.tasks.hardware import read_hardware
-from trimtab.tasks.simulation.prediction import Prediction, sizes, traffic_rows
+from trimtab.tasks.simulation.prediction import IterationPrediction, sizes, traffic_rows
 from trimtab.tasks.task import Inputs
 from trimtab.workload.iteration import build_iteration
-from trimtab.workload.job import Job, resolve
+from trimtab.workload.job import TrainingJob, resolve
 from trimtab.workload.operations import Iteration
 from trimtab.workload.traffic import traffic
 
 
 @dataclass(frozen=True)
-class Engine:
+class Simulator:
     hardware: Hardware
     devices: int
     network: NetworkOptions | None = None
@@ -42,16 +42,16 @@ class Engine:
         policy = _lanes_of(spec.qos_policy, inputs) if spec.qos_policy else None
         return cls(hardware, spec.cluster.devices, network, inputs, progress, policy)
 
-    def resolve(self, training: Training, devices: int) -> Job:
+    def resolve(self, training: Training, devices: int) -> TrainingJob:
         if training.precision is Precision.FP8 and self.hardware.fp8_speedup == 1:
             raise InputError(f"training.precision is FP8, which {self.hardware.name} lacks; use BF16 or FP16.")
         return resolve(training, devices, self.inputs.file)
 
-    def predict(self, iteration: Iteration) -> Prediction:
+    def predict(self, iteration: Iteration) -> IterationPrediction:
         hardware, layout = self.hardware, iteration.layout
         outcome, network = self._simulate(iteration)
         timed = {(one, transfer_seconds(hardware, layout, one)): calls for one, calls in traffic(iteration).items()}
-        return Prediction(
+        return IterationPrediction(
             devices=self.devices,
             layout=sizes(layout, iteration.micro_batches),
             totals=outcome.totals(outcome.busiest),

@@ -39,7 +39,7 @@ _POLICY_NAME = re.compile(r"([A-Z][A-Z_]+|(?i:hybrid_\w+))(\s|$)")
 _NUMBER = re.compile(r"[0-9]{1,18}(\.[0-9]*)?")
 
 
-class Column(NamedTuple):
+class AicbColumn(NamedTuple):
     """Compute, and then a collective."""
 
     nanoseconds: int = 0
@@ -48,22 +48,22 @@ class Column(NamedTuple):
     bytes: int = 0
 
 
-class Row(NamedTuple):
+class AicbRow(NamedTuple):
     name: str
-    forward: Column = Column()
-    input_gradient: Column = Column()
-    weight_gradient: Column = Column(group=Group.DP)
+    forward: AicbColumn = AicbColumn()
+    input_gradient: AicbColumn = AicbColumn()
+    weight_gradient: AicbColumn = AicbColumn(group=Group.DP)
     line: int = 0
 
     @property
-    def columns(self) -> tuple[Column, Column, Column]:
+    def columns(self) -> tuple[AicbColumn, AicbColumn, AicbColumn]:
         return self.forward, self.input_gradient, self.weight_gradient
 
 
-class Workload(NamedTuple):
+class AicbWorkload(NamedTuple):
     """The header's sizes keep the file's names. The old dialect has only tp."""
 
-    rows: list[Row]
+    rows: list[AicbRow]
     source: str = ""
     tp: int = 1
     ep: int = 1
@@ -88,7 +88,7 @@ class Workload(NamedTuple):
         return Layout(devices, tp=self.tp, pp=self.pp, ep=ep, etp=etp)
 
 
-def read_workload(path: Path) -> Workload:
+def read_workload(path: Path) -> AicbWorkload:
     rest = read_lines(path, MAX_FILE_BYTES)
     lines = list(islice(rest, 2))
     if len(lines) < 2 or not _POLICY_NAME.match(lines[0][1]):
@@ -100,7 +100,7 @@ def read_workload(path: Path) -> Workload:
     if declared != len(rows) or not rows:
         fix = "mend the count, or copy the file again if it was cut off" if declared else "a workload needs rows"
         raise InputError(f"{counted} declares {declared} rows, and the file holds {len(rows)}; {fix}.")
-    return Workload(rows, str(path), **header)
+    return AicbWorkload(rows, str(path), **header)
 
 
 def _header(line: str, place: str) -> dict[str, int]:
@@ -116,7 +116,7 @@ def _header(line: str, place: str) -> dict[str, int]:
     return sizes
 
 
-def _row(words: list[str], number: int, path: Path) -> Row:
+def _row(words: list[str], number: int, path: Path) -> AicbRow:
     place = f"{path}, line {number}"
     if len(words) != 12:
         raise InputError(
@@ -124,10 +124,10 @@ def _row(words: list[str], number: int, path: Path) -> Row:
             "and an update time."
         )
     forward, inputs = _column(words[2:5], Group.TP, place), _column(words[5:8], Group.TP, place)
-    return Row(words[0], forward, inputs, _column(words[8:11], Group.DP, place), number)
+    return AicbRow(words[0], forward, inputs, _column(words[8:11], Group.DP, place), number)
 
 
-def _column(words: list[str], usual_group: Group, place: str) -> Column:
+def _column(words: list[str], usual_group: Group, place: str) -> AicbColumn:
     token = words[1].upper()
     if token != "NONE" and token not in _TOKENS:
         raise InputError(
@@ -135,7 +135,7 @@ def _column(words: list[str], usual_group: Group, place: str) -> Column:
             "with _EP or _DP_EP for those groups."
         )
     collective, group = _TOKENS.get(token, (None, None))
-    return Column(
+    return AicbColumn(
         _number(words[0], "compute", place), collective, group or usual_group, _number(words[2], "size", place)
     )
 
@@ -146,7 +146,7 @@ def _number(word: str, what: str, place: str) -> int:
     return int(word.partition(".")[0])
 
 
-def encode_workload(workload: Workload, devices: int) -> bytes:
+def encode_workload(workload: AicbWorkload, devices: int) -> bytes:
     header = (
         f"{POLICY} model_parallel_NPU_group: {workload.tp} ep: {workload.ep} pp: {workload.pp} vpp: {workload.vpp} "
         f"ga: {workload.ga} all_gpus: {devices} checkpoints: 0 checkpoint_initiates: 0 pp_comm: {workload.pp_comm}"
@@ -155,7 +155,7 @@ def encode_workload(workload: Workload, devices: int) -> bytes:
     return "\n".join([header, str(len(workload.rows)), *(lines[row] for row in workload.rows), ""]).encode()
 
 
-def _fields(row: Row) -> Iterator[object]:
+def _fields(row: AicbRow) -> Iterator[object]:
     yield from (row.name, -1)
     for column in row.columns:
         suffixed = column.group if column.group in _SUFFIXES.values() else None

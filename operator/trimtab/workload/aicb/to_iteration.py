@@ -7,8 +7,8 @@ from typing import NamedTuple
 from trimtab.api.training import MAX_LAYERS, MAX_STAGES
 from trimtab.common.errors import InputError
 from trimtab.fabric.groups import Layout
-from trimtab.workload.aicb import Column, Row, Workload
-from trimtab.workload.operations import Block, Chunk, Collective, Group, Iteration, Stage, Step, Transfer, Work
+from trimtab.workload.aicb.file import AicbColumn, AicbRow, AicbWorkload
+from trimtab.workload.operations import Block, Chunk, Collective, Group, Iteration, Op, Stage, Transfer, Work
 from trimtab.workload.pipeline import round_size
 
 MAX_ROWS_OF_ALL_STAGES = 10_000_000
@@ -27,7 +27,7 @@ class HiddenShares(NamedTuple):
         return {Group.TP: self.tp, Group.EP: self.ep}.get(group, self.dp)
 
 
-def as_iteration(workload: Workload, devices: int, hidden: HiddenShares) -> Iteration:
+def as_iteration(workload: AicbWorkload, devices: int, hidden: HiddenShares) -> Iteration:
     """Every stage runs the file's rows. A hidden share is hidden only as far as there is compute to hide it."""
     layout = workload.layout(devices)
     interleaved = workload.pp > 1 and round_size(workload.pp, workload.vpp, workload.ga)
@@ -47,7 +47,7 @@ def as_iteration(workload: Workload, devices: int, hidden: HiddenShares) -> Iter
     chunks = [Chunk((Block("rows", steps.forward(rows)),), (Block("rows", steps.backward(rows)),)) for rows in pieces]
     reductions = [row.weight_gradient for row in reversed(workload.rows)]
     chunks[0] = chunks[0]._replace(reduce=tuple(part for one in reductions for part in steps.share(one, hidden.dp)))
-    exposed = tuple(Step("gradients", transfer=part) for one in reductions for part in steps.share(one, 1 - hidden.dp))
+    exposed = tuple(Op("gradients", transfer=part) for one in reductions for part in steps.share(one, 1 - hidden.dp))
     after = steps.forward(tail) + steps.backward([*head, *tail]) + exposed
     send = Transfer(Collective.SEND, Group.PP, workload.pp_comm) if workload.pp > 1 and workload.pp_comm else None
     stages = (Stage(tuple(chunks), steps.forward(head), after),) * workload.pp
@@ -63,26 +63,26 @@ class _Steps(NamedTuple):
     layout: Layout
     hidden: HiddenShares
 
-    def forward(self, rows: Sequence[Row]) -> tuple[Step, ...]:
+    def forward(self, rows: Sequence[AicbRow]) -> tuple[Op, ...]:
         return tuple(step for row in rows for step in self.column(row.name, row.forward, 0))
 
-    def backward(self, rows: Sequence[Row]) -> tuple[Step, ...]:
+    def backward(self, rows: Sequence[AicbRow]) -> tuple[Op, ...]:
         return tuple(
             step
             for row in reversed(rows)
             for step in self.column(row.name, row.input_gradient, row.weight_gradient.nanoseconds)
         )
 
-    def column(self, name: str, column: Column, more_nanoseconds: int) -> Iterator[Step]:
+    def column(self, name: str, column: AicbColumn, more_nanoseconds: int) -> Iterator[Op]:
         hidden = self.hidden.of(column.group)
         work = Work(measured_seconds=(column.nanoseconds + more_nanoseconds) * 1e-9)
         beside = self.share(column, hidden)
         if work.measured_seconds or beside:
-            yield Step(name, work, *beside)
+            yield Op(name, work, *beside)
         for transfer in self.share(column, 1 - hidden):
-            yield Step(name, transfer=transfer)
+            yield Op(name, transfer=transfer)
 
-    def share(self, column: Column, share: float) -> tuple[Transfer, ...]:
+    def share(self, column: AicbColumn, share: float) -> tuple[Transfer, ...]:
         """That share of the column's transfer, or nothing if it would move nothing."""
         size = round(column.bytes * share)
         if column.collective is None or not size or group_sizes(self.layout)[column.group] == 1:
@@ -90,7 +90,7 @@ class _Steps(NamedTuple):
         return (Transfer(column.collective, column.group, size),)
 
 
-def _sections(workload: Workload) -> tuple[list[Row], list[Row], list[Row]]:
+def _sections(workload: AicbWorkload) -> tuple[list[AicbRow], list[AicbRow], list[AicbRow]]:
     """The rows before the micro-batches, those of one micro-batch, and the rows after them."""
     rows, count = workload.rows, workload.ga
     shapes = [(row.name, *(column[1:] for column in row.columns)) for row in rows]
@@ -103,13 +103,13 @@ def _sections(workload: Workload) -> tuple[list[Row], list[Row], list[Row]]:
     return [], [_divided(row, count) for row in rows], []  # no repeat to be seen: each does its share of every row
 
 
-def _averaged(copies: Sequence[Row], count: int) -> Row:
+def _averaged(copies: Sequence[AicbRow], count: int) -> AicbRow:
     """One row with the mean compute of its copies, which AICB does not always write alike."""
     columns = zip(*(row.columns for row in copies), strict=True)
     means = [same[0]._replace(nanoseconds=round(sum(one.nanoseconds for one in same) / count)) for same in columns]
-    return Row(copies[0].name, means[0], means[1], means[2])
+    return AicbRow(copies[0].name, means[0], means[1], means[2])
 
 
-def _divided(row: Row, count: int) -> Row:
+def _divided(row: AicbRow, count: int) -> AicbRow:
     parts = [one._replace(nanoseconds=round(one.nanoseconds / count), bytes=one.bytes // count) for one in row.columns]
-    return Row(row.name, parts[0], parts[1], parts[2])
+    return AicbRow(row.name, parts[0], parts[1], parts[2])

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
 
-from trimtab.workload.aicb import Column, Row, Workload
-from trimtab.workload.operations import Block, Group, Iteration, Step, Transfer
+from trimtab.workload.aicb.file import AicbColumn, AicbRow, AicbWorkload
+from trimtab.workload.operations import Block, Group, Iteration, Op, Transfer
 from trimtab.workload.traffic import stage_traffic
 
 MAX_ROWS = 200_000
 _REPLICA_GROUPS = (Group.DP, Group.EXPERT_DP)
 
 
-def as_workload(iteration: Iteration, stage_number: int, seconds: Callable[[Step], float]) -> Workload | None:
+def as_workload(iteration: Iteration, stage_number: int, seconds: Callable[[Op], float]) -> AicbWorkload | None:
     """One stage, less its overlap. None if the format has no name for one of its groups, or the file would be huge."""
     layout, stage = iteration.layout, iteration.stages[stage_number]
     names = {group: group for group in (Group.TP, Group.EP, *_REPLICA_GROUPS)}
@@ -21,11 +21,11 @@ def as_workload(iteration: Iteration, stage_number: int, seconds: Callable[[Step
     if {transfer.group for transfer in stage_traffic(iteration, stage_number)} - {*names, Group.PP, Group.EMBEDDING}:
         return None
 
-    def columns(steps: Iterable[Step], beside: Iterable[Transfer]) -> list[Column]:
-        both = [*steps, *(Step("", transfer=transfer) for transfer in beside)]
+    def columns(steps: Iterable[Op], beside: Iterable[Transfer]) -> list[AicbColumn]:
+        both = [*steps, *(Op("", transfer=transfer) for transfer in beside)]
         return [_column(step, round(seconds(step) * 1e9), names) for step in both]
 
-    def unrolled(blocks: Iterable[Block]) -> list[Column]:
+    def unrolled(blocks: Iterable[Block]) -> list[AicbColumn]:
         return [column for block in blocks for column in columns(block.steps, block.alongside) * block.repeat]
 
     gather = [transfer for chunk in stage.chunks for transfer in chunk.gather]
@@ -38,7 +38,7 @@ def as_workload(iteration: Iteration, stage_number: int, seconds: Callable[[Step
     ]
     if len(each) * iteration.micro_batches > MAX_ROWS:
         return None
-    return Workload(
+    return AicbWorkload(
         once + each * iteration.micro_batches,
         tp=layout.tp,
         ep=layout.ep,
@@ -49,18 +49,18 @@ def as_workload(iteration: Iteration, stage_number: int, seconds: Callable[[Step
     )
 
 
-def _column(step: Step, nanoseconds: int, names: dict[Group, Group]) -> Column:
+def _column(step: Op, nanoseconds: int, names: dict[Group, Group]) -> AicbColumn:
     if step.transfer is None or step.transfer.group not in names:
-        return Column(nanoseconds)
-    return Column(nanoseconds, step.transfer.collective, names[step.transfer.group], step.transfer.bytes)
+        return AicbColumn(nanoseconds)
+    return AicbColumn(nanoseconds, step.transfer.collective, names[step.transfer.group], step.transfer.bytes)
 
 
-def _rows(name: str, forward: Sequence[Column], backward: Sequence[Column]) -> list[Row]:
+def _rows(name: str, forward: Sequence[AicbColumn], backward: Sequence[AicbColumn]) -> list[AicbRow]:
     """Backward columns run from the last row up. Data-parallel traffic can only stand in the third column."""
 
-    def inline(column: Column) -> Column:
-        return Column(column.nanoseconds) if column.group in _REPLICA_GROUPS else column
+    def inline(column: AicbColumn) -> AicbColumn:
+        return AicbColumn(column.nanoseconds) if column.group in _REPLICA_GROUPS else column
 
     replicas = [column._replace(nanoseconds=0) for column in (*forward, *backward) if column.group in _REPLICA_GROUPS]
-    lanes = zip_longest(map(inline, forward), map(inline, reversed(backward)), replicas, fillvalue=Column())
-    return [Row(name, *columns) for columns in lanes]
+    lanes = zip_longest(map(inline, forward), map(inline, reversed(backward)), replicas, fillvalue=AicbColumn())
+    return [AicbRow(name, *columns) for columns in lanes]

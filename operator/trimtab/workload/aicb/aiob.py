@@ -10,7 +10,7 @@ from trimtab.common.lines import read_lines
 MAX_FILE_BYTES = 1 << 20
 
 
-class Profile(NamedTuple):
+class KernelTimes(NamedTuple):
     """Mean seconds of one forward pass, or of one optimizer step. 0 stands for a part that was not profiled."""
 
     attention: float = 0
@@ -20,7 +20,7 @@ class Profile(NamedTuple):
     optimizer: float = 0
 
 
-def read_profile(path: Path) -> Profile:
+def read_profile(path: Path) -> KernelTimes:
     means = _section_means(path)
 
     def total(pattern: str) -> float:
@@ -28,7 +28,7 @@ def read_profile(path: Path) -> Profile:
 
     if not (total("atten.*") and total("mlp.*|moe.*")):
         raise InputError(f"{path} has no time_gpu_avg for an atten* and an mlp* section; give an AIOB profile.")
-    return Profile(
+    return KernelTimes(
         attention=total("layernorm|atten.*"),
         mlp=total("layernorm2|mlp.*|moe.*"),
         embedding=total("emb"),

@@ -1,0 +1,1 @@
+"""AICB's files: workloads, which SimAI runs, and AIOB kernel profiles."""
