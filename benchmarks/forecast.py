@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks import support
-from trimtab.api.placement.spec import Algorithm, Engine, Solver, Split, Topology
+from trimtab.api.placement.spec import Algorithm, Engine, InstanceTopology, Solver, Split
 from trimtab.hotness.generated import generate
 from trimtab.hotness.model import Hotness
 from trimtab.placement.scoring import Dispatch, score
@@ -26,7 +26,7 @@ def row(name, fit, later, devices, redundant):
     plans = []
     for split in (Split.EVEN, Split.ENGINE):
         solver = Solver(algorithm=Algorithm.LEVEL1, split=split)
-        request = Request(Topology(devices=devices), Engine.SGLANG, redundant, solver=solver)
+        request = Request(InstanceTopology(devices=devices), Engine.SGLANG, redundant, solver=solver)
         setting = Setting.of(request, Hotness(np.rint(fit).astype(np.int64)))
         plans.append(plan(setting))
     even, spread = (made.detail.slots for made in plans)

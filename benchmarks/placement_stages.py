@@ -8,14 +8,14 @@ import numpy as np
 from benchmarks.placement_support import cases, imbalance, slot_loads
 from benchmarks.support import print_table
 from trimtab.api.placement.spec import Algorithm
-from trimtab.placement.exact import replace_devices
-from trimtab.placement.filling import fill
-from trimtab.placement.layout import lay_out
-from trimtab.placement.placer import Placer
 from trimtab.placement.problem import Problem
-from trimtab.placement.search import DEEP, QUICK, Deadline, Search
+from trimtab.placement.search.construction import fill
+from trimtab.placement.search.exact import replace_devices
+from trimtab.placement.search.multistart import DEEP, QUICK, Deadline, Search
+from trimtab.placement.search.placer import Placer
+from trimtab.placement.search.scenarios import seen_traffic
+from trimtab.placement.search.state import lay_out
 from trimtab.placement.solve import precompile, solve
-from trimtab.placement.traffic import seen_traffic
 
 LAYERS = 8
 

@@ -9,9 +9,9 @@ from unittest.mock import MagicMock
 import numpy as np
 
 from benchmarks.support import install_peer, reference_data
-from trimtab.api.placement.spec import Topology
+from trimtab.api.placement.spec import InstanceTopology
 from trimtab.placement.problem import Problem
-from trimtab.placement.scoring import Dispatch, Group, score, slot_shares
+from trimtab.placement.scoring import DeviceGroup, Dispatch, score, slot_shares
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def cases():
 
 
 def group_of(devices):
-    return Group.of(Topology(devices=devices), range(devices))
+    return DeviceGroup.of(InstanceTopology(devices=devices), range(devices))
 
 
 def imbalance(counts, table, dispatch=Dispatch.EVEN):

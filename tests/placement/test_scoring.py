@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trimtab.api.placement.spec import Topology
+from trimtab.api.placement.spec import InstanceTopology
 from trimtab.placement import bound, scoring
 from trimtab.placement.bound import lower_bound
-from trimtab.placement.scoring import Dispatch, Group, count_moves, default_slots, score, slot_shares
+from trimtab.placement.scoring import DeviceGroup, Dispatch, count_moves, default_slots, score, slot_shares
 
 
 def group_of(devices, shared=0, **topology):
-    return Group.of(Topology.model_validate({"devices": devices, **topology}), range(devices), shared)
+    return DeviceGroup.of(InstanceTopology.model_validate({"devices": devices, **topology}), range(devices), shared)
 
 
 def shares_sender_by_sender(layer, group, dispatch):

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.placement.scoring import Dispatch, Floats, Group
+from trimtab.placement.scoring import DeviceGroup, Dispatch, Floats
 
 
-def lower_bound(counts: NDArray[Any], slots: int, group: Group, dispatch: Dispatch) -> float:
+def lower_bound(counts: NDArray[Any], slots: int, group: DeviceGroup, dispatch: Dispatch) -> float:
     """For `counts` [windows, layers, experts] on the routed devices of `group`, each with `slots` slots.
 
     A window's peak is at least its mean; at least its hottest replica plus the coldest ones that could fill up that

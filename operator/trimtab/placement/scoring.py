@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.api.placement.spec import Engine, Split, Topology
+from trimtab.api.placement.spec import Engine, InstanceTopology, Split
 from trimtab.engines.table import Slots
 from trimtab.fabric.hardware import PRESETS
 
@@ -38,7 +38,7 @@ class Dispatch(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class DeviceGroup:
     """The devices of a table. All of them send tokens; the first `shared` hold no routed expert."""
 
     ranks: NDArray[np.int64]
@@ -47,7 +47,7 @@ class Group:
     shared: int = 0
 
     @classmethod
-    def of(cls, topology: Topology, ranks: Sequence[int], shared: int = 0) -> Self:
+    def of(cls, topology: InstanceTopology, ranks: Sequence[int], shared: int = 0) -> Self:
         numbers = np.array(ranks, dtype=np.int64)
         if topology.nodes is None:
             nodes = numbers // PRESETS[topology.hardware].devices_per_node
@@ -96,7 +96,7 @@ def ratio(loads: Floats, means: Floats) -> Floats:
     return loads / np.where(means > 0, means, np.nan)
 
 
-def score(counts: NDArray[Any], slots: Slots, group: Group, dispatch: Dispatch) -> Score:
+def score(counts: NDArray[Any], slots: Slots, group: DeviceGroup, dispatch: Dispatch) -> Score:
     """Rate `slots` [layers, routed devices, slots] on `counts` [windows, layers, experts].
 
     A device may hold an expert twice, and a negative id is an empty slot.
@@ -111,7 +111,7 @@ def score(counts: NDArray[Any], slots: Slots, group: Group, dispatch: Dispatch) 
     return Score(peaks, counts.sum(axis=2, dtype=np.float64) / speeds.sum(), devices, group.ranks[group.routed])
 
 
-def slot_shares(layer: Slots, group: Group, dispatch: Dispatch) -> Floats:
+def slot_shares(layer: Slots, group: DeviceGroup, dispatch: Dispatch) -> Floats:
     """The share of its expert's tokens that each slot of `layer` [devices, slots] gets, all ranks sending alike."""
     experts = layer.ravel()
     replica, replicas = _number_within(experts)
@@ -124,7 +124,7 @@ def slot_shares(layer: Slots, group: Group, dispatch: Dispatch) -> Floats:
     return np.where(experts < 0, 0, shares).reshape(layer.shape)
 
 
-def _nearest_senders(layer: Slots, group: Group, replicas: NDArray[np.int64]) -> Floats:
+def _nearest_senders(layer: Slots, group: DeviceGroup, replicas: NDArray[np.int64]) -> Floats:
     """A sender takes the first replica on its device, or else the first on its node. The others are dealt out evenly.
 
     A node that has every replica is no nearer to one than to another, so its senders are dealt out too.

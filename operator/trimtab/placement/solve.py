@@ -11,10 +11,10 @@ from trimtab.api.placement.spec import Algorithm
 from trimtab.common.errors import InputError
 from trimtab.common.machine import available_cores
 from trimtab.common.progress import Progress, silent
-from trimtab.placement.moves import allocate
-from trimtab.placement.placer import Placer
 from trimtab.placement.problem import Problem, Solution
-from trimtab.placement.search import DEEP, QUICK, Deadline, Search
+from trimtab.placement.search.migration import allocate
+from trimtab.placement.search.multistart import DEEP, QUICK, Deadline, Search
+from trimtab.placement.search.placer import Placer
 
 TIME_LIMIT_SECONDS = 600.0
 

@@ -5,7 +5,8 @@ from concurrent.futures import ProcessPoolExecutor
 
 from trimtab.common.machine import available_cores
 from trimtab.hotness.formats.mindie import counter_kernel
-from trimtab.placement import nearest, solve
+from trimtab.placement import solve
+from trimtab.placement.search import nearest
 from trimtab.simulation.network import simulate
 
 if __name__ == "__main__":

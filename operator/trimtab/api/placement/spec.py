@@ -103,7 +103,7 @@ class DeviceSpeed(Model):
     """Its speed; 100 is normal, and 80 gets it 80% of a normal share of the work."""
 
 
-class Topology(Model):
+class InstanceTopology(Model):
     """The devices of one serving instance."""
 
     hardware: HardwareName = "a2"
@@ -183,7 +183,7 @@ class PlacementSpec(Model):
     phase: Phase = Phase.DECODE
     """The phase whose traffic is used."""
     hotness: HotnessSource
-    topology: Topology
+    topology: InstanceTopology
     redundant_experts: int | None = Field(None, ge=0, le=65536)
     """Extra slots per layer, over all devices. Default: the fewest that give every device the same number."""
     shared_expert: SharedExpert = SharedExpert()

@@ -74,7 +74,7 @@ class TableLayout(Model):
         return self.shared_expert == "Mixed"
 
 
-class Traffic(Model):
+class ScoredTraffic(Model):
     """The hotness that a table was scored on."""
 
     windows: int
@@ -108,7 +108,7 @@ class PlacementSummary(Summary):
     timed_out: bool | None = None
     """The safety time limit cut the search short, so another run may give another table."""
     layout: TableLayout | None = None
-    traffic: Traffic | None = None
+    traffic: ScoredTraffic | None = None
 
     def headline(self) -> str:
         if self.kept_because:

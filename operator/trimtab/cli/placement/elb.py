@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import click
 
-from trimtab.api.placement.spec import MAX_DEVICES, Algorithm, Phase, SharedExpert, SharedMode, Solver, Topology
+from trimtab.api.placement.spec import MAX_DEVICES, Algorithm, InstanceTopology, Phase, SharedExpert, SharedMode, Solver
 from trimtab.cli.placement.options import FOLDER
 from trimtab.cli.terminal import Spelling, json_option, print_json, progress_bar, say, warn
 from trimtab.common.errors import InputError
@@ -59,7 +59,7 @@ class Flags:
             raise InputError(f"-nn and -nsed make {devices:,} devices, and the limit is {MAX_DEVICES:,}; lower them.")
         nodes, node_warnings = self._nodes(devices)
         request = Request(
-            Topology(hardware=self.device_type, devices=devices, nodes=nodes),
+            InstanceTopology(hardware=self.device_type, devices=devices, nodes=nodes),
             redundant_experts=self.num_redundant_expert,
             shared_expert=shared,
             solver=Solver(algorithm=ALGORITHMS[self.algorithm], seed=self.seed),

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import click
 
-from trimtab.api.placement.spec import MAX_DEVICES, DeviceSpeed, Split, Topology
+from trimtab.api.placement.spec import MAX_DEVICES, DeviceSpeed, InstanceTopology, Split
 from trimtab.cli.terminal import Spelling
 
 DEVICE_COUNT = click.IntRange(1, MAX_DEVICES)
@@ -26,7 +26,7 @@ class Speed(click.ParamType[DeviceSpeed]):
 nodes_option = click.option("--nodes", type=DEVICE_COUNT, metavar="N", help="Default: derived from the hardware.")
 hardware_option = click.option(
     "--hardware",
-    type=click.Choice(get_args(Topology.model_fields["hardware"].annotation), case_sensitive=False),
+    type=click.Choice(get_args(InstanceTopology.model_fields["hardware"].annotation), case_sensitive=False),
     default="a2",
     help="Decides how many devices a node has, and what crossing nodes costs.",
 )

@@ -9,12 +9,12 @@ from trimtab.api.placement.spec import (
     MAX_DEVICES,
     Algorithm,
     Engine,
+    InstanceTopology,
     Phase,
     Rebalance,
     SharedExpert,
     SharedMode,
     Solver,
-    Topology,
 )
 from trimtab.cli.placement import options as shared
 from trimtab.cli.placement.dump_options import dump_options
@@ -163,7 +163,7 @@ def place(
 def _request(shared_expert: SharedMode, shared_devices: int | None, **wishes: Any) -> Request:
     if (shared_expert is SharedMode.EXTERNAL) != (shared_devices is not None):
         raise InputError("--shared-expert external and --shared-devices N go together; give both or neither.")
-    topology = Topology(
+    topology = InstanceTopology(
         hardware=wishes["hardware"],
         devices=wishes["devices"],
         nodes=wishes["nodes"],

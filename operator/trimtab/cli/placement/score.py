@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from trimtab.api.placement.spec import MAX_DEVICES, DeviceSpeed, Engine, Phase, Split, Topology
+from trimtab.api.placement.spec import MAX_DEVICES, DeviceSpeed, Engine, InstanceTopology, Phase, Split
 from trimtab.cli.placement import options as shared
 from trimtab.cli.placement.dump_options import dump_options
 from trimtab.cli.terminal import Spelling, json_option, print_json, progress_bar, say, warn
@@ -46,7 +46,7 @@ def score(
     table = _on_devices(read_table(path, engine), devices, path)
     if speeds and (last := max(speed.device for speed in speeds)) >= table.devices:
         raise InputError(f"--device-speed names device {last}, but {path} has devices 0 to {table.devices - 1}.")
-    topology = Topology(devices=table.devices, device_speeds=list(speeds), **cluster)
+    topology = InstanceTopology(devices=table.devices, device_speeds=list(speeds), **cluster)
     dispatch = Dispatch.of(engine or (Engine.SGLANG if table.flat else Engine.MINDIE), split)
     with progress_bar() as progress:
         hotness = dumps.read(dump, phase, recorded_under, skip_windows, progress)

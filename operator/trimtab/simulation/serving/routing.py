@@ -12,7 +12,15 @@ import numpy as np
 
 from trimtab.engines.table import Slots
 from trimtab.hotness.model import Counts
-from trimtab.placement.scoring import Dispatch, Floats, Group, default_slots, score, slot_shares, with_shared_expert
+from trimtab.placement.scoring import (
+    DeviceGroup,
+    Dispatch,
+    Floats,
+    default_slots,
+    score,
+    slot_shares,
+    with_shared_expert,
+)
 from trimtab.workload.architecture import Architecture
 
 FEWEST_STEPS = 32
@@ -36,7 +44,7 @@ class Arrangement:
 
     slots: Slots
     """[MoE layers, routed devices, slots]"""
-    group: Group
+    group: DeviceGroup
     dispatch: Dispatch
 
     def default(self, model: Architecture) -> Self:

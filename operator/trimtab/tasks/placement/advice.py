@@ -6,7 +6,7 @@ from trimtab.api.placement.spec import Algorithm
 from trimtab.api.placement.summary import Advice, Redundancy
 from trimtab.common.progress import Progress, silent
 from trimtab.hotness.dense import DEEPSEEK, DEEPSEEK_WITH_DRAFT
-from trimtab.placement.forecast import run_trial
+from trimtab.placement.holdout import run_holdout
 from trimtab.tasks.placement.planning import solve_leniently
 from trimtab.tasks.placement.setting import Setting
 
@@ -46,7 +46,7 @@ def _try(asked: Setting, redundant: int) -> Redundancy:
     setting = Setting.of(request, replace(asked.hotness, samples=None))
     problem, solution = solve_leniently(setting, setting.problem(), [], silent)
     fitted = setting.score(solution.table)
-    trial = run_trial(problem, solver.algorithm, solver.seed, setting.group, request.dispatch)
+    trial = run_holdout(problem, solver.algorithm, solver.seed, setting.group, request.dispatch)
     return Redundancy(
         redundant_experts=redundant,
         slots_per_device=setting.layout.slots_per_device,

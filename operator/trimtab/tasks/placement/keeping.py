@@ -6,7 +6,7 @@ import numpy as np
 
 from trimtab.api.placement.spec import Algorithm
 from trimtab.engines.table import Slots
-from trimtab.placement.forecast import Trial
+from trimtab.placement.holdout import Holdout
 from trimtab.placement.problem import Problem
 from trimtab.placement.scoring import Score, count_moves
 from trimtab.tasks.placement.previous import Previous
@@ -19,7 +19,7 @@ TRUSTED_TRIAL_WINDOWS = 8
 class Candidate:
     slots: Slots
     score: Score
-    trial: Trial | None = None
+    trial: Holdout | None = None
     timed_out: bool = False
 
 

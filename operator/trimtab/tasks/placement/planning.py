@@ -12,10 +12,10 @@ from trimtab.common.progress import Progress, silent
 from trimtab.engines import rules
 from trimtab.engines.table import Slots, Table, default_layer
 from trimtab.engines.writer import encode_table
-from trimtab.placement.forecast import run_trial
-from trimtab.placement.nearest import spread_replicas
+from trimtab.placement.holdout import run_holdout
 from trimtab.placement.problem import Problem, Solution
 from trimtab.placement.scoring import Dispatch, Score
+from trimtab.placement.search.nearest import spread_replicas
 from trimtab.placement.solve import solve
 from trimtab.reports.placement import Detail
 from trimtab.tasks.placement.keeping import Candidate, moves_from, reason_to_keep, reason_to_replace
@@ -44,7 +44,7 @@ def plan(setting: Setting, previous: Previous | None = None, progress: Progress 
     problem, solution = solve_leniently(setting, problem, warnings, progress)
     progress("Forecasting", 0, 1)
     slots = _finish(setting, problem, solution.table, recorded)
-    trial = run_trial(problem, request.solver.algorithm, request.solver.seed, setting.group, request.dispatch)
+    trial = run_holdout(problem, request.solver.algorithm, request.solver.seed, setting.group, request.dispatch)
     new = Candidate(slots, setting.score(slots), trial, solution.timed_out)
 
     misfit = reason_to_replace(setting, problem, previous) if previous else None

@@ -5,12 +5,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from trimtab.api.placement.spec import Engine, PlacementSpec, Rebalance, SharedExpert, SharedMode, Solver, Topology
+from trimtab.api.placement.spec import (
+    Engine,
+    InstanceTopology,
+    PlacementSpec,
+    Rebalance,
+    SharedExpert,
+    SharedMode,
+    Solver,
+)
 from trimtab.api.placement.summary import TableLayout
 from trimtab.common.errors import InputError
 from trimtab.hotness.dense import DEEPSEEK, DENSE_LAYERS, DRAFT_LEFT_OUT, ends_in_draft_layer, possibly_dense_layers
 from trimtab.hotness.model import Hotness
-from trimtab.placement.scoring import Dispatch, Group
+from trimtab.placement.scoring import DeviceGroup, Dispatch
 
 MAX_SLOTS = 1 << 22  # in a whole table; DeepSeek on 384 devices has 23,000
 
@@ -19,7 +27,7 @@ MAX_SLOTS = 1 << 22  # in a whole table; DeepSeek on 384 devices has 23,000
 class Request:
     """The part of a spec that decides the table."""
 
-    topology: Topology
+    topology: InstanceTopology
     engine: Engine = Engine.MINDIE
     redundant_experts: int | None = None
     shared_expert: SharedExpert = field(default_factory=SharedExpert)
@@ -55,8 +63,8 @@ class Request:
         """Excluded ones included."""
         return self.topology.devices - (self.shared_expert.devices or 0)
 
-    def group(self, layout: TableLayout) -> Group:
-        return Group.of(self.topology, layout.ranks, layout.shared_devices)
+    def group(self, layout: TableLayout) -> DeviceGroup:
+        return DeviceGroup.of(self.topology, layout.ranks, layout.shared_devices)
 
 
 def layout_for(request: Request, hotness: Hotness) -> tuple[TableLayout, list[str]]:

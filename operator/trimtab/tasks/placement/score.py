@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from trimtab.api.base import Model
-from trimtab.api.placement.spec import Topology
+from trimtab.api.placement.spec import InstanceTopology
 from trimtab.common.errors import InputError
 from trimtab.engines import rules
 from trimtab.engines.table import Slots, Table
 from trimtab.hotness.dense import DEEPSEEK, DENSE_LAYERS, DRAFT_LEFT_OUT, ends_in_draft_layer
 from trimtab.hotness.model import Hotness
 from trimtab.placement.bound import lower_bound
-from trimtab.placement.scoring import USUAL_TOP_K, Dispatch, Group, default_slots, score, with_shared_expert
+from trimtab.placement.scoring import USUAL_TOP_K, DeviceGroup, Dispatch, default_slots, score, with_shared_expert
 
 
 class Rating(Model):
@@ -37,7 +37,7 @@ class Rating(Model):
 class Rater:
     table: Table
     source: Path
-    topology: Topology
+    topology: InstanceTopology
     dispatch: Dispatch
     top_k: int | None = None
 
@@ -55,7 +55,7 @@ class Rater:
                     f"Expert {hotness.experts} is taken for a mixed shared expert, "
                     f"with {USUAL_TOP_K} routed experts a token; set --top-k to say for sure."
                 )
-        group = Group.of(self.topology, range(self.table.devices), self.table.shared_devices)
+        group = DeviceGroup.of(self.topology, range(self.table.devices), self.table.shared_devices)
         scores = {dispatch: score(counts, slots, group, dispatch) for dispatch in Dispatch}
         default = default_slots(hotness.layers, hotness.experts, slots.shape[1], mixed)
         # The bound is for tables with no expert twice on a device; one with duplicates can slip under it.

@@ -7,14 +7,22 @@ from typing import Self
 import numpy as np
 
 from trimtab.api.placement.spec import Engine
-from trimtab.api.placement.summary import TableLayout, Traffic
+from trimtab.api.placement.summary import ScoredTraffic, TableLayout
 from trimtab.engines.table import Slots
 from trimtab.fabric.hardware import PRESETS
 from trimtab.hotness.dense import with_dense_layers
 from trimtab.hotness.model import Counts, Hotness
 from trimtab.placement.bound import lower_bound
 from trimtab.placement.problem import Problem
-from trimtab.placement.scoring import USUAL_TOP_K, Dispatch, Group, Score, default_slots, score, with_shared_expert
+from trimtab.placement.scoring import (
+    USUAL_TOP_K,
+    DeviceGroup,
+    Dispatch,
+    Score,
+    default_slots,
+    score,
+    with_shared_expert,
+)
 from trimtab.tasks.placement.request import Request, layout_for
 
 
@@ -33,7 +41,7 @@ class Setting:
         return cls(request, hotness, layout, tuple(assumptions))
 
     @cached_property
-    def group(self) -> Group:
+    def group(self) -> DeviceGroup:
         return self.request.group(self.layout)
 
     @cached_property
@@ -47,9 +55,9 @@ class Setting:
         return np.flatnonzero(~self.counts.any(axis=(0, 2)))
 
     @property
-    def traffic(self) -> Traffic:
+    def traffic(self) -> ScoredTraffic:
         tokens = int(self.hotness.counts.sum())
-        return Traffic(windows=self.hotness.windows, tokens=tokens, generated=self.hotness.generated)
+        return ScoredTraffic(windows=self.hotness.windows, tokens=tokens, generated=self.hotness.generated)
 
     def warnings(self) -> list[str]:
         found = [*self.hotness.warnings, *self.assumptions]

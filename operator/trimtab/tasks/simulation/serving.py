@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from trimtab.api.base import seconds
-from trimtab.api.placement.spec import MAX_DEVICES, Phase, Topology
+from trimtab.api.placement.spec import MAX_DEVICES, InstanceTopology, Phase
 from trimtab.api.simulation.serving import PhaseGain, Serving, ServingSummary, StepTime, Weights
 from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.common.errors import InputError
@@ -27,7 +27,7 @@ def run(name: str, serving: Serving, engine: Simulator) -> Result[SimulationSumm
     instance = Instance(serving, _model(serving, engine), engine.hardware, engine.devices)
     _check(instance)
     engine.progress("Preparing the tables", 0, 1)
-    sources = Sources(serving, instance.model, Topology(devices=engine.devices), engine.inputs, engine.progress)
+    sources = Sources(serving, instance.model, InstanceTopology(devices=engine.devices), engine.inputs, engine.progress)
     cases = sources.cases()
     memory = max(instance.memory_bytes(case.after) for case in cases.values())
     found = ServingSummary(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from trimtab.api.placement.spec import TABLE_KEY, Algorithm, Engine, Phase, Solver, Topology
+from trimtab.api.placement.spec import TABLE_KEY, Algorithm, Engine, InstanceTopology, Phase, Solver
 from trimtab.api.references import FileSource
 from trimtab.api.simulation.serving import Serving
 from trimtab.common.errors import InputError
@@ -13,7 +13,7 @@ from trimtab.hotness import dumps, packed
 from trimtab.hotness.generated import generate
 from trimtab.hotness.limits import MAX_CELLS
 from trimtab.hotness.model import Hotness
-from trimtab.placement.scoring import Dispatch, Group
+from trimtab.placement.scoring import DeviceGroup, Dispatch
 from trimtab.simulation.serving.routing import Arrangement
 from trimtab.tasks.placement.score import Rater
 from trimtab.tasks.task import Inputs
@@ -36,7 +36,7 @@ class Case:
 class Sources:
     serving: Serving
     model: Architecture
-    topology: Topology
+    topology: InstanceTopology
     inputs: Inputs
     progress: Progress = silent
     warnings: list[str] = field(default_factory=list)
@@ -93,7 +93,7 @@ class Sources:
         dispatch = Dispatch.of(Engine.SGLANG if table.flat else Engine.MINDIE, self.serving.split)
         slots, warnings = Rater(table, path, self.topology, dispatch).rows_for(hotness)
         self.warnings.extend(warnings)
-        arrangement = Arrangement(slots, Group.of(self.topology, range(devices), table.shared_devices), dispatch)
+        arrangement = Arrangement(slots, DeviceGroup.of(self.topology, range(devices), table.shared_devices), dispatch)
         if arrangement.places_shared_expert(self.model) and not self.model.shared_expert_ffn:
             raise InputError(f"{path} places a shared expert, but serving.model has none; set its sharedExpertFFN.")
         return arrangement

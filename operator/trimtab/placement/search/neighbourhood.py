@@ -3,9 +3,9 @@
 import numpy as np
 
 from trimtab.common.compiled import kernel
-from trimtab.placement.layer import ANYWHERE, Layer
-from trimtab.placement.layout import Layout
 from trimtab.placement.problem import Ints
+from trimtab.placement.search.layer import ANYWHERE, Layer
+from trimtab.placement.search.state import Layout
 
 
 @kernel

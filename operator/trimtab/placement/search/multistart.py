@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from trimtab.placement.annealing import MoveRule, Schedule, anneal
-from trimtab.placement.filling import fill, fill_frugally
-from trimtab.placement.layer import Layer
-from trimtab.placement.layout import expected_peak
 from trimtab.placement.problem import Ints
-from trimtab.placement.wandering import wander
+from trimtab.placement.search.annealing import MoveRule, Schedule, anneal
+from trimtab.placement.search.construction import fill, fill_frugally
+from trimtab.placement.search.layer import Layer
+from trimtab.placement.search.metropolis import wander
+from trimtab.placement.search.state import expected_peak
 
 SHUFFLE = Schedule(first_heat=0.2, last_heat=0.01)
 RECOUNT = Schedule(first_heat=0.003, last_heat=0.001, kicks=0.9)

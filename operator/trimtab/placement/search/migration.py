@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trimtab.placement.annealing import MoveRule
-from trimtab.placement.layer import Layer
-from trimtab.placement.layout import expected_peak
 from trimtab.placement.problem import Floats, Ints
-from trimtab.placement.search import Search, count_moves
+from trimtab.placement.search.annealing import MoveRule
+from trimtab.placement.search.layer import Layer
+from trimtab.placement.search.multistart import Search, count_moves
+from trimtab.placement.search.state import expected_peak
 
 LEAST_GAIN = 0.005
 """The imbalance that moving a whole layer must save; a single move must save its part of that."""

@@ -7,11 +7,11 @@ without them.
 import numpy as np
 
 from trimtab.common.compiled import kernel
-from trimtab.placement.annealing import MoveRule
-from trimtab.placement.changes import below, copy_slots, exchange_devices, exchange_slots, hand_over_slot
-from trimtab.placement.layer import Layer
-from trimtab.placement.layout import Layout, lay_out, settle, sync
 from trimtab.placement.problem import Ints
+from trimtab.placement.search.annealing import MoveRule
+from trimtab.placement.search.layer import Layer
+from trimtab.placement.search.neighbourhood import below, copy_slots, exchange_devices, exchange_slots, hand_over_slot
+from trimtab.placement.search.state import Layout, lay_out, settle, sync
 
 
 def wander(layer: Layer, table: Ints, steps: int, rule: MoveRule, random: np.random.Generator) -> Ints:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from trimtab.common.errors import InputError
-from trimtab.placement.layer import ANYWHERE, Layer
 from trimtab.placement.problem import Floats, Ints
+from trimtab.placement.search.layer import ANYWHERE, Layer
 
 MISFIT = 1e9
 """The cost of each expert that a node has too many or too few."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from trimtab.api.placement.spec import Algorithm
 from trimtab.placement.problem import Ints, Problem
-from trimtab.placement.scoring import Dispatch, Group, Score, score
+from trimtab.placement.scoring import DeviceGroup, Dispatch, Score, score
 from trimtab.placement.solve import solve
 
 MIN_WINDOWS = 4
@@ -15,7 +15,7 @@ MAX_LAYERS = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Holdout:
     """A quick table for some of the layers, fitted without a quarter of the windows and scored on those."""
 
     windows: Ints
@@ -33,7 +33,9 @@ class Trial:
         )
 
 
-def run_trial(problem: Problem, algorithm: Algorithm, seed: int, group: Group, dispatch: Dispatch) -> Trial | None:
+def run_holdout(
+    problem: Problem, algorithm: Algorithm, seed: int, group: DeviceGroup, dispatch: Dispatch
+) -> Holdout | None:
     """None if there are too few windows to spare any."""
     windows = len(problem.counts)
     if windows < MIN_WINDOWS:
@@ -57,4 +59,4 @@ def run_trial(problem: Problem, algorithm: Algorithm, seed: int, group: Group, d
         max_replicas=None if problem.max_replicas is None else problem.max_replicas[layers],
     )
     table = solve(part, Algorithm.LEVEL1 if algorithm is Algorithm.LEVEL2 else algorithm, seed).table
-    return Trial(held, layers, score(problem.counts[np.ix_(held, layers)], table, group, dispatch).imbalance)
+    return Holdout(held, layers, score(problem.counts[np.ix_(held, layers)], table, group, dispatch).imbalance)

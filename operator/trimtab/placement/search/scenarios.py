@@ -7,8 +7,8 @@ seen one, and has independent noise on each expert for the rest.
 import numpy as np
 
 from trimtab.common.compiled import kernel
-from trimtab.placement.layer import Singles, Traffic
 from trimtab.placement.problem import Floats, Ints
+from trimtab.placement.search.layer import Singles, Traffic
 
 PATTERNS = 6
 """Principal components that count as signal, given four windows for each."""

@@ -4,8 +4,8 @@ import numpy as np
 
 from trimtab.common.compiled import kernel
 from trimtab.common.errors import InputError
-from trimtab.placement.layer import ANYWHERE, Layer
 from trimtab.placement.problem import EMPTY, Floats, Ints
+from trimtab.placement.search.layer import ANYWHERE, Layer
 
 
 def fill(layer: Layer, caution: float = 2.0, kept: Ints | None = None) -> Ints:

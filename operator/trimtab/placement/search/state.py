@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trimtab.common.compiled import kernel
-from trimtab.placement.layer import Layer, Singles
 from trimtab.placement.problem import EMPTY, Ints
+from trimtab.placement.search.layer import Layer, Singles
 
 LANES = 16  # rows of slots are padded, so that vector loops have no scalar tail
 ZERO, QUARTER, HALF, ONE = np.array([0, 0.25, 0.5, 1], np.float32)

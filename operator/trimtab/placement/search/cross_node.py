@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trimtab.common.compiled import kernel
-from trimtab.placement.layer import Layer, Singles
-from trimtab.placement.layout import lay_out
 from trimtab.placement.problem import Floats, Ints
+from trimtab.placement.search.layer import Layer, Singles
+from trimtab.placement.search.state import lay_out
 
 MOST_TOKENS = 4096
 TRADES_PER_DEVICE = 60

@@ -5,16 +5,17 @@ from functools import cached_property
 import numpy as np
 
 from trimtab.api.placement.spec import Algorithm
-from trimtab.placement import homes, moves
-from trimtab.placement.crossing import arrange_nodes
-from trimtab.placement.exact import proof_is_quick, replace_devices
-from trimtab.placement.filling import keep_slots, mend
-from trimtab.placement.layer import ANYWHERE, Layer
-from trimtab.placement.layout import expected_peak
-from trimtab.placement.moves import Offer
 from trimtab.placement.problem import Floats, Ints, Problem
-from trimtab.placement.search import Search
-from trimtab.placement.traffic import expected_traffic, seen_traffic
+from trimtab.placement.search import migration as moves
+from trimtab.placement.search import node_assignment as homes
+from trimtab.placement.search.construction import keep_slots, mend
+from trimtab.placement.search.cross_node import arrange_nodes
+from trimtab.placement.search.exact import proof_is_quick, replace_devices
+from trimtab.placement.search.layer import ANYWHERE, Layer
+from trimtab.placement.search.migration import Offer
+from trimtab.placement.search.multistart import Search
+from trimtab.placement.search.scenarios import expected_traffic, seen_traffic
+from trimtab.placement.search.state import expected_peak
 
 TINY_SLOTS, TINY_WINDOWS = 16, 256
 """A layer this small has too few tables to fit noise with, so it is placed for exactly the windows seen."""

@@ -10,9 +10,9 @@ from itertools import combinations
 
 import numpy as np
 
-from trimtab.placement.layer import ANYWHERE, Layer
-from trimtab.placement.layout import expected_peak, lay_out, replica_share
 from trimtab.placement.problem import Ints
+from trimtab.placement.search.layer import ANYWHERE, Layer
+from trimtab.placement.search.state import expected_peak, lay_out, replica_share
 
 SCALE = 10**7
 WORK_LIMIT = 0.4

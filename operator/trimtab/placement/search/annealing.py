@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.common.compiled import kernel
-from trimtab.placement.changes import below, copy_slots, exchange_slots, hand_over_slot, spare_slot
-from trimtab.placement.layer import ANYWHERE, Layer, Singles
-from trimtab.placement.layout import (
+from trimtab.placement.problem import Ints
+from trimtab.placement.search.layer import ANYWHERE, Layer, Singles
+from trimtab.placement.search.neighbourhood import below, copy_slots, exchange_slots, hand_over_slot, spare_slot
+from trimtab.placement.search.state import (
     LEAST_NOISE,
     ONE,
     QUARTER,
@@ -21,7 +22,6 @@ from trimtab.placement.layout import (
     sync,
     total_cost,
 )
-from trimtab.placement.problem import Ints
 
 FIRST_BLUR, LAST_BLUR = 0.25, 0.06  # as shares of the excess imbalance
 
