@@ -13,7 +13,7 @@ from scipy.optimize import least_squares
 
 from benchmarks.support import print_table, reference_data
 from benchmarks.training_runs import A100, H100, other_runs, published
-from trimtab.simulation.training.compute import EFFICIENCY, KERNELS, Device
+from trimtab.simulation.training.compute import KERNELS, Device
 from trimtab.simulation.training.memory import stage_memory
 from trimtab.workload.stages import partition
 
@@ -48,7 +48,7 @@ class Constants(NamedTuple):
 
     def device(self, hardware, devices):
         fitted = {"a100": {"matmul": self.a100_matmul}, "h100": {"matmul": self.h100_matmul, "fp8": self.h100_fp8}}
-        efficiency = EFFICIENCY[hardware.name]._replace(**fitted[hardware.name])
+        efficiency = hardware.efficiency._replace(**fitted[hardware.name])
         return Device.of(hardware, devices, efficiency, KERNELS._replace(memory=self.memory))
 
 

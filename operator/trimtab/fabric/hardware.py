@@ -1,9 +1,15 @@
-"""The figures of a cluster, in bytes and seconds. Rates are per device and in one direction."""
+"""The figures of a cluster, in bytes and seconds. Rates are per device and in one direction.
 
+A preset is a file in `presets/`, in the same units, and its name in `HardwareName`.
+"""
+
+import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple, get_args
 
-from trimtab.api.cluster import Algorithms, Cluster, LinkFigures, Topology
+from trimtab.api.cluster import Algorithms, Cluster, HardwareName, LinkFigures, Topology
 from trimtab.api.cluster import CollectiveAlgorithm as Algorithm
 from trimtab.api.hardware_profile import FittedLink, HardwareProfile
 from trimtab.common.errors import InputError
@@ -14,6 +20,14 @@ from trimtab.fabric.simai import TopologyFile, read_topology
 GB = 1e9
 GIB = 1 << 30
 MICROSECOND = 1e-6
+
+
+class Efficiency(NamedTuple):
+    """The shares of its peak that a chip's kernels sustain, under its power limit."""
+
+    matmul: float
+    fp8: float
+    attention: float
 
 
 @dataclass(frozen=True)
@@ -55,6 +69,7 @@ class Hardware:
     """Peak FP8 over peak 16-bit; 1 on devices without FP8."""
     memory_bytes: float
     memory_bandwidth: float
+    efficiency: Efficiency
     devices_per_node: int
     domain: int
     """Consecutive devices that the scale-up network joins: a node, or a block of a super-pod."""
@@ -86,73 +101,36 @@ class Hardware:
         return ()
 
 
-_HCCL = Library(
-    (Algorithm.RING, Algorithm.HALVING_DOUBLING, Algorithm.DIRECT, Algorithm.HIERARCHICAL),
-    10 * MICROSECOND,
-    33 * MICROSECOND,
-)
-_A100 = Hardware(
-    name="a100",
-    calibrated=True,
-    flops=312e12,
-    fp8_speedup=1,
-    memory_bytes=80 * GIB,
-    memory_bandwidth=2039 * GB,
-    devices_per_node=8,
-    domain=8,
-    scale_up=Link(300 * GB, 0.845, 0.6 * MICROSECOND),
-    scale_out=Link(25 * GB, 0.92, 5 * MICROSECOND),
-    host=Link(32 * GB, 0.8, 5 * MICROSECOND),
-    library=Library((Algorithm.RING, Algorithm.TREE), 8.7 * MICROSECOND, 33 * MICROSECOND),
-)
-_H100 = replace(
-    _A100,
-    name="h100",
-    flops=989e12,
-    fp8_speedup=2,
-    memory_bandwidth=3350 * GB,
-    scale_up=Link(450 * GB, 0.88, 0.7 * MICROSECOND),
-    scale_out=Link(50 * GB, 0.92, 5 * MICROSECOND),
-    host=Link(64 * GB, 0.8, 5 * MICROSECOND),
-    library=Library((Algorithm.RING, Algorithm.TREE, Algorithm.IN_SWITCH), 4.4 * MICROSECOND, 15 * MICROSECOND),
-)
-_A2 = Hardware(
-    name="a2",
-    calibrated=False,
-    flops=320e12,
-    fp8_speedup=1,
-    memory_bytes=64 * GIB,
-    memory_bandwidth=1600 * GB,
-    devices_per_node=8,
-    domain=8,
-    scale_up=Link(196 * GB, 0.84, 2 * MICROSECOND),
-    scale_out=Link(25 * GB, 0.92, 5 * MICROSECOND),
-    host=Link(32 * GB, 0.8, 5 * MICROSECOND),
-    library=_HCCL,
-    mesh=True,
-)
-_A3_NODE = replace(
-    _A2,
-    name="a3-node",
-    flops=376e12,
-    devices_per_node=16,
-    domain=16,
-    host=Link(40 * GB, 0.8, 5 * MICROSECOND),
-    mesh=False,
-    die_pair=Link(270 * GB, 0.84, 1 * MICROSECOND),
-    host_on_scale_up=True,
-)
-PRESETS = {
-    preset.name: preset
-    for preset in (
-        _A2,
-        replace(_A3_NODE, name="a3", domain=768),
-        _A3_NODE,
-        _A100,
-        _H100,
-        replace(_H100, name="h800", scale_up=replace(_H100.scale_up, bandwidth=200 * GB)),
-    )
+def _read_preset(name: str) -> dict[str, Any]:
+    """The figures of `presets/<name>.toml`, laid over those of its `base`. Each table names its `source`."""
+    own = tomllib.loads((Path(__file__).parent / "presets" / f"{name}.toml").read_text(encoding="utf-8"))
+    figures = _read_preset(own.pop("base")) if "base" in own else {}
+    for key, value in own.items():
+        if isinstance(value, dict):
+            del value["source"]
+            value = figures.get(key, {}) | value
+        figures[key] = value
+    return figures
+
+
+def _preset(name: str) -> Hardware:
+    figures = _read_preset(name)
+    figures |= figures.pop("device")
+    figures["memory_bytes"] = figures.pop("memory_gibibytes") * GIB
+    figures["library"]["algorithms"] = tuple(map(Algorithm, figures["library"]["algorithms"]))
+    tables = {key: kind(**figures.pop(key)) for key, kind in _TABLES.items() if key in figures}
+    return Hardware(name=name, **figures, **tables)
+
+
+_TABLES: dict[str, Callable[..., Any]] = {
+    "efficiency": Efficiency,
+    "scale_up": Link,
+    "scale_out": Link,
+    "host": Link,
+    "die_pair": Link,
+    "library": Library,
 }
+PRESETS = {name: _preset(name) for name in get_args(HardwareName)}
 
 
 def hardware_of(cluster: Cluster, topology_file: Path | None = None, profile_file: Path | None = None) -> Hardware:

@@ -3,16 +3,8 @@
 import math
 from typing import NamedTuple, Self
 
-from trimtab.fabric.hardware import Hardware
+from trimtab.fabric.hardware import Efficiency, Hardware
 from trimtab.workload.operations import Op
-
-
-class Efficiency(NamedTuple):
-    """The shares of its peak that a chip's kernels sustain, under its power limit."""
-
-    matmul: float
-    fp8: float
-    attention: float
 
 
 class Kernels(NamedTuple):
@@ -31,10 +23,6 @@ class Kernels(NamedTuple):
 
 
 KERNELS = Kernels()
-_AMPERE = Efficiency(matmul=0.839, fp8=0.839, attention=0.6)
-_HOPPER = Efficiency(matmul=0.688, fp8=0.578, attention=0.55)
-_ASCEND = Efficiency(matmul=0.75, fp8=0.75, attention=0.45)  # assumed: we know of no published measurement
-EFFICIENCY = {"a100": _AMPERE, "h100": _HOPPER, "h800": _HOPPER, "a2": _ASCEND, "a3": _ASCEND, "a3-node": _ASCEND}
 
 
 class Device(NamedTuple):
@@ -51,7 +39,7 @@ class Device(NamedTuple):
         cls, hardware: Hardware, devices: int, efficiency: Efficiency | None = None, kernels: Kernels = KERNELS
     ) -> Self:
         """The slowest of `devices`: the worst of n normal draws is about sqrt(2 ln n) deviations from the mean."""
-        efficiency = efficiency or EFFICIENCY[hardware.name]
+        efficiency = efficiency or hardware.efficiency
         pace = 1 / (1 + kernels.speed_spread * math.sqrt(2 * math.log(devices)))
         flops = hardware.flops * pace
         return cls(
