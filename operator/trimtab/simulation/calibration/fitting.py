@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import least_squares
 
 from trimtab.api.hardware_profile import FitQuality, FittedLibrary, FittedLink, HardwareProfile, Operation
 from trimtab.common.errors import InputError
 from trimtab.fabric.hardware import GB, MICROSECOND, Hardware, Link, with_profile
 from trimtab.fabric.span import Span, span_of
-from trimtab.simulation.calibration.least_squares import Vector, minimize
 from trimtab.simulation.calibration.logs import Sample
 from trimtab.simulation.collectives.timing import plan_collective
 from trimtab.workload.operations import Collective
@@ -21,6 +22,7 @@ MIN_SIZES = 4
 MAX_POINTS = 2000
 
 _OUTLIER = 0.1
+"""An error counts linearly beyond about this."""
 _PULL = 0.02
 """Towards the first guess. It settles only what the data leave open, such as launch against latency at one scale."""
 _LIMITS = 1e-6, 1e6  # of any figure, in GB/s or microseconds
@@ -112,14 +114,14 @@ def fit(points: Sequence[Point], hardware: Hardware) -> HardwareProfile:
     guess = _first_guess(points, hardware)
     start = np.log(np.clip(list(guess.values()), *_LIMITS))
 
-    def figures_at(logarithms: Vector) -> dict[tuple[str, str], float]:
+    def figures_at(logarithms: NDArray[np.float64]) -> dict[tuple[str, str], float]:
         return dict(zip(guess, np.exp(logarithms).clip(*_LIMITS).tolist(), strict=True))
 
-    def residuals(logarithms: Vector) -> Vector:
+    def residuals(logarithms: NDArray[np.float64]) -> NDArray[np.float64]:
         fitted = with_profile(hardware, _profile(hardware, figures_at(logarithms)))
         return np.concatenate([np.log1p([point.error(fitted) for point in points]), _PULL * (logarithms - start)])
 
-    best = figures_at(minimize(residuals, start, _OUTLIER))
+    best = figures_at(least_squares(residuals, start, loss="soft_l1", f_scale=_OUTLIER, ftol=1e-5).x)
     return _profile(hardware, {name: float(f"{figure:.4g}") for name, figure in best.items()})
 
 
