@@ -1,9 +1,11 @@
 """Reads text, JSON and YAML as people really save them. Every reader of users' files starts here."""
 
-import codecs
+import io
 import json
+import os
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import yaml
 
@@ -33,6 +35,16 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
         raise unreadable(path, error) from error
 
 
+def read_at(path: Path, offset: int, size: int) -> bytes:
+    """Up to `size` bytes from `offset`, which counts from the end if it is negative."""
+    try:
+        with path.open("rb") as file:
+            file.seek(offset if offset >= 0 else max(0, os.fstat(file.fileno()).st_size + offset))
+            return file.read(size)
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
 def unreadable(path: Path, error: OSError) -> InputError:
     fix = (
         "run as its owner (in a Job: set spec.job.runAsUser)"
@@ -42,14 +54,23 @@ def unreadable(path: Path, error: OSError) -> InputError:
     return InputError(f"Cannot read {path}: {error.strerror or error}; {fix}.")
 
 
+def encoding_of(head: bytes) -> str:
+    """The Unicode encoding that a file's first four bytes show; plain `utf-8` if there is no byte-order mark."""
+    return json.detect_encoding(head)
+
+
+def open_text(file: IO[bytes], errors: str = "strict") -> IO[str]:
+    """A seekable file as a stream of text, with plain line feeds and no byte-order mark."""
+    encoding = encoding_of(file.read(4))
+    file.seek(0)
+    return io.TextIOWrapper(file, encoding, errors)
+
+
 def decode(raw: bytes, source: object) -> str:
-    """Text from UTF-8, UTF-16 with a byte-order mark, or GBK, with plain line feeds."""
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if wide else ("utf-8-sig", "gb18030"):
-        try:
-            return raw.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
-        except UnicodeDecodeError:
-            continue
+    """Text with plain line feeds, from Unicode or from GBK, which Chinese spreadsheets save."""
+    for encoding in (encoding_of(raw), "gb18030"):
+        with suppress(UnicodeDecodeError):
+            return io.TextIOWrapper(io.BytesIO(raw), encoding).read()
     raise InputError(f"{source} is not text in UTF-8, UTF-16 or GBK; save it as UTF-8.")
 
 
