@@ -116,7 +116,7 @@ def row(case, swap):
         *(f"{each:.3f}" if each else "crashes" for each in baselines),
         f"{ours:.3f}",
         f"{summary['prediction']['gainPercent']:.2f}%",
-        "yes" if ours <= min(filter(None, baselines)) else "NO",
+        f"{1 - ours / baselines[1]:.2%}" if theirs else "-",  # the other baselines seed the search
         exhaustive,
         f"{search['covered']} of {search['assignments']}",
         f"{planning:.1f}",
@@ -126,7 +126,13 @@ def row(case, swap):
 def main():
     cases = json.loads((reference_data("qos") / "mindspeed-auto.json").read_text())["cases"]
     header = ["Layout", "No QoS", "MindSpeed auto", "Manual, as written", "Manual, expanded", "Trimtab"]
-    header += ["Gain over no QoS", "Never slower", "Exhaustive search", "Assignments covered", "Planning (CPU s)"]
+    header += [
+        "Gain over no QoS",
+        "Against MindSpeed auto",
+        "Exhaustive search",
+        "Assignments covered",
+        "Planning (CPU s)",
+    ]
     precompile()
     for swap, title in ((False, "No host swap"), (True, "Activations swapped to the host")):
         rows = (row(case, swap) for case in cases)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from trimtab.reports import charts
-from trimtab.reports.charts import Series, Span
+from trimtab.reports.charts import Series, TimelineBar
 
 ODD = '<i a="1">&'
 
@@ -14,7 +14,7 @@ CHARTS = {
     "lines": lambda values: charts.lines(range(len(values)), [Series(ODD, values)], x_title=ODD, y_title=ODD),
     "log": lambda values: charts.lines(2 ** np.arange(len(values)), [Series(ODD, values)], log_x=True),
     "heat": lambda values: charts.heat_map([values], [ODD], [ODD] * len(values), x_title=ODD, y_title=ODD),
-    "timeline": lambda values: charts.timeline({ODD: [Span(0, end, ODD, ODD) for end in values if end >= 0]}),
+    "timeline": lambda values: charts.timeline({ODD: [TimelineBar(0, end, ODD, ODD) for end in values if end >= 0]}),
 }
 
 
@@ -54,5 +54,5 @@ def test_a_huge_heat_map_stays_small_and_keeps_its_one_hot_cell():
 
 
 def test_spans_too_thin_to_see_are_joined():
-    spans = [Span(step, step + 1, "ab"[step % 2]) for step in range(20_000)]
+    spans = [TimelineBar(step, step + 1, "ab"[step % 2]) for step in range(20_000)]
     assert 500 < len(elements(charts.timeline({"rank": spans}), "rect")) < 1100

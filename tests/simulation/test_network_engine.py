@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from trimtab.common.errors import InputError
 from trimtab.simulation.network import engine
-from trimtab.simulation.network.folding import Wires, lay_out
-from trimtab.simulation.network.model import Burst, Program, Stream
+from trimtab.simulation.network.folding import LinkRates, lay_out
+from trimtab.simulation.network.model import OperationPhase, Program, Stream
 from trimtab.simulation.network.routing import Loads
 from trimtab.simulation.network.tables import AWAIT, END, INSTRUCTION, LANE, POST, table
 
@@ -25,10 +25,10 @@ def finish(capacities, flows, lanes=((0, 1),), instructions=SEND):
     programs = []
     for size, links, _, start in flows:
         loads = Loads(np.zeros(len(links), int), np.array(links), np.ones(len(links)))
-        stream = Stream(0, None, ONE[None], [loads], [(Burst(0, size),)])
+        stream = Stream(0, None, ONE[None], [loads], [(OperationPhase(0, size),)])
         programs.append(Program(0, ONE, np.ones(1), np.array(instructions, INSTRUCTION), [stream], start))
     rates = np.array(capacities, float)
-    folded = lay_out(programs, Wires(rates, rates))
+    folded = lay_out(programs, LinkRates(rates, rates))
     priorities, weights = zip(*lanes, strict=True)
     net = folded.net._replace(lanes=table(LANE, len(lanes), priority=priorities, weight=weights))
     net.routes["lane"] = [lane for _, _, lane, _ in flows]

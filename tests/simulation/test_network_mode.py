@@ -9,8 +9,8 @@ from trimtab.fabric.hardware import PRESETS
 from trimtab.fabric.span import Span
 from trimtab.simulation.collectives.timing import plan_collective, transfer_seconds
 from trimtab.simulation.network import breakdown, engine
-from trimtab.simulation.network.scenario import Scenario, Service, Traffic
-from trimtab.simulation.network.simulate import precompile, service_of, simulate
+from trimtab.simulation.network.scenario import Scenario, TrafficKind, VirtualLane
+from trimtab.simulation.network.simulate import lane_of, precompile, simulate
 from trimtab.simulation.training import analytical
 from trimtab.simulation.training.outcome import FORWARD, SKIPPED
 from trimtab.workload.operations import Collective, Group, Transfer
@@ -58,7 +58,7 @@ def test_folding_changes_nothing_but_the_cost(faults):
     iteration, chosen = training(64, **CROWDED), options(**faults)
     figures = hardware("a3", spBlock=16, topology=NARROW)
     folded, whole = (Scenario([iteration], figures, chosen, fold) for fold in (True, False))
-    lanes = {traffic: service_of(traffic, chosen) for traffic in folded.traffic}
+    lanes = {traffic: lane_of(traffic, chosen) for traffic in folded.traffic}
     first, second = folded.run(lanes), whole.run(lanes)
     assert first.seconds == pytest.approx(second.seconds, rel=1e-6)
     assert folded.link_bytes(first)[folded.folded.link_classes.of] == pytest.approx(whole.link_bytes(second))
@@ -114,10 +114,10 @@ def test_one_slow_device_stretches_everybodys_compute():
 
 def test_a_scenario_runs_again_with_other_lanes():
     scenario = Scenario([training(64, **CROWDED)], hardware("a3"), options())
-    tp, swap = Traffic(0, Group.TP, Plane.SCALE_UP), Traffic(0, Group.HOST, Plane.HOST)
+    tp, swap = TrafficKind(0, Group.TP, Plane.SCALE_UP), TrafficKind(0, Group.HOST, Plane.HOST)
     ep = tp._replace(group=Group.EP)
     plain = scenario.run().seconds
-    assert scenario.run({ep: Service(priority=1)}).seconds != plain
+    assert scenario.run({ep: VirtualLane(priority=1)}).seconds != plain
     assert scenario.run().seconds == plain
     meetings = scenario.meetings(scenario.run(note_meetings=True))
     assert (ep, swap) in meetings

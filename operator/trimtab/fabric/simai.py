@@ -41,7 +41,7 @@ class TopologyFile(NamedTuple):
     shape: Topology
 
 
-class _Header(NamedTuple):
+class _TopologyHeader(NamedTuple):
     nodes: int
     devices_per_node: int
     scale_up_switches: int
@@ -62,7 +62,7 @@ class _Cable(NamedTuple):
 
 
 def read_topology(path: Path, devices: int) -> TopologyFile:
-    """`devices` is how many the file must have."""
+    """Reads a topology file, and refuses one with fewer than `devices`."""
     rest = ((f"{path}, line {number}", line.split()) for number, line in read_lines(path, MAX_TOPOLOGY_BYTES))
     lines = list(islice(rest, 2))
     if len(lines) < 2:
@@ -86,13 +86,13 @@ def _is_whole(word: str) -> bool:
     return word.isascii() and word.isdecimal() and len(word) < 10
 
 
-def _header(place: str, words: list[str]) -> _Header:
+def _header(place: str, words: list[str]) -> _TopologyHeader:
     if len(words) not in (5, 6) or not all(map(_is_whole, words[:5])):
         raise InputError(
             f"{place} must give the nodes, GPUs per server, NVSwitches, other switches, links and GPU type, "
             "as in '28 8 2 10 48 H100'."
         )
-    header = _Header(*map(int, words[:5]))
+    header = _TopologyHeader(*map(int, words[:5]))
     if header.devices < 1 or header.devices_per_node < 1:
         raise InputError(f"{place} leaves no GPUs: the nodes must outnumber the switches, and a server needs a GPU.")
     if header.devices_per_node > MAX_DEVICES_PER_NODE:
@@ -100,7 +100,7 @@ def _header(place: str, words: list[str]) -> _Header:
     return header
 
 
-def _switch_planes(place: str, words: list[str], header: _Header) -> dict[int, int]:
+def _switch_planes(place: str, words: list[str], header: _TopologyHeader) -> dict[int, int]:
     ids = [int(word) for word in words if _is_whole(word)]
     switches = range(header.devices, header.nodes)
     if not len(words) == len(set(ids)) == len(switches) or not all(switch in switches for switch in ids):
@@ -108,7 +108,7 @@ def _switch_planes(place: str, words: list[str], header: _Header) -> dict[int, i
     return {switch: SCALE_UP if i < header.scale_up_switches else SCALE_OUT for i, switch in enumerate(ids)}
 
 
-def _cable(place: str, words: list[str], header: _Header, planes: dict[int, int]) -> _Cable:
+def _cable(place: str, words: list[str], header: _TopologyHeader, planes: dict[int, int]) -> _Cable:
     if len(words) != 5 or not all(map(_is_whole, words[:2])):
         raise InputError(f"{place} must give two nodes, a rate, a delay and an error rate: '0 16 400Gbps 0.0005ms 0'.")
     lower, upper = sorted(map(int, words[:2]))
@@ -132,7 +132,7 @@ def _quantity(place: str, word: str, units: dict[str, float], expected: str) -> 
     return float(match[1]) * units[match[2]]
 
 
-def _islands_of(header: _Header, cables: list[_Cable]) -> defaultdict[int, set[int]]:
+def _islands_of(header: _TopologyHeader, cables: list[_Cable]) -> defaultdict[int, set[int]]:
     """For each device, the islands of switches that it is cabled to."""
     island: dict[int, int] = {}
 
@@ -152,8 +152,8 @@ def _islands_of(header: _Header, cables: list[_Cable]) -> defaultdict[int, set[i
     return islands_of
 
 
-def _check_connected(path: Path, header: _Header, cables: list[_Cable]) -> None:
-    """Devices do not forward, so each pair needs a cable of its own, or an island that both are on."""
+def _check_connected(path: Path, header: _TopologyHeader, cables: list[_Cable]) -> None:
+    """Refuses a file in which two devices share neither a cable nor a connected set of switches."""
     islands_of = _islands_of(header, cables)
     direct = {(cable.lower, cable.upper) for cable in cables if cable.upper < header.devices}
     if len(islands_of) == header.devices and set.intersection(*islands_of.values()):
@@ -166,7 +166,7 @@ def _check_connected(path: Path, header: _Header, cables: list[_Cable]) -> None:
                 raise InputError(f"{path} is disconnected: no path joins GPU {a} and GPU {b}; add the missing links.")
 
 
-def _describe(header: _Header, cables: list[_Cable]) -> TopologyFile:
+def _describe(header: _TopologyHeader, cables: list[_Cable]) -> TopologyFile:
     devices = header.devices
     ends = np.array([cable[:2] for cable in cables], dtype=np.int64).reshape(-1, 2)
     planes = np.array([cable.plane for cable in cables], dtype=np.int64)
@@ -183,12 +183,12 @@ def _describe(header: _Header, cables: list[_Cable]) -> TopologyFile:
     nics = (planes == SCALE_OUT) & at_device
     down, up = attached(nics), attached((planes == SCALE_OUT) & ~at_device)
     leaves = np.unique(ends[nics, 1])
-    squeeze = max((down[leaf] / up[leaf] for leaf in leaves if up[leaf]), default=1)
+    oversubscription = max((down[leaf] / up[leaf] for leaf in leaves if up[leaf]), default=1)
     under_first_leaf = ends[nics & np.isin(ends[:, 1], leaves[:1]), 0]
     shape = Topology.model_construct(
         wiring=Wiring.FAT_TREE if 1 in np.diff(np.sort(under_first_leaf)) else Wiring.RAIL_OPTIMIZED,
         devices_per_leaf=max(len(under_first_leaf), 1),
-        oversubscription_percent=max(math.ceil(100 * squeeze - 1e-6), 100),
+        oversubscription_percent=max(math.ceil(100 * oversubscription - 1e-6), 100),
     )
     names = tuple(f"switch {switch}" for switch in range(devices, header.nodes))
     return TopologyFile(

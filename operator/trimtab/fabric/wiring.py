@@ -35,7 +35,7 @@ class _Cabling:
 
 
 def wire(hardware: Hardware, devices: int, separate_spines: bool) -> Graph:
-    """Where traffic is spread evenly over all spines they act as one, which is much less to simulate."""
+    """Builds the graph of a cluster. Without `separate_spines`, one switch stands for all spines, as under spraying."""
     cabling = _Cabling(hardware.graph.devices if hardware.graph else devices)
     hosts = cabling.devices + len(cabling.devices)
     if hardware.graph:

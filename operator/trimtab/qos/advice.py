@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from trimtab.api.qos.spec import Inference, Level, Mode, QoSSpec, Roce
+from trimtab.api.qos.spec import Inference, Level, PolicyMode, QoSSpec, Roce
 from trimtab.api.qos.summary import NEGLIGIBLE_PERCENT, Prediction, QoSSummary
 from trimtab.fabric.hardware import Hardware
 from trimtab.qos.levels import CLASS_OF, HOST, QOS_VALUE, UNMARKED_QOS_VALUE
@@ -17,8 +17,8 @@ _NOT_ALWAYS_MADE = {
 
 
 def warnings_about(spec: QoSSpec, summary: QoSSummary, hardware: Hardware | None) -> Iterator[str]:
-    """`hardware` is that of `spec.cluster`."""
-    if spec.mode is Mode.AUTO and not spec.is_planned:
+    """Yields a policy's warnings; `hardware` is that of `spec.cluster`."""
+    if spec.mode is PolicyMode.AUTO and not spec.is_planned:
         yield "mode Auto does nothing without training: serving pods take the levels in inference."
     if spec.is_for_training:
         yield from _about_priorities(spec, summary)

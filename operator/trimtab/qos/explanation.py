@@ -8,7 +8,7 @@ from trimtab.api.qos.spec import Level
 from trimtab.api.qos.summary import ClassPlan, Meeting, Prediction
 from trimtab.api.qos.table import PolicyLanes
 from trimtab.common.units import duration
-from trimtab.qos.job import SimulatedJob, Trial
+from trimtab.qos.job import LaneTrial, SimulatedJob
 from trimtab.qos.levels import CLASS_OF, Levels, word
 from trimtab.qos.search import LaneSearch
 from trimtab.qos.table import Table, row_of
@@ -48,8 +48,8 @@ def explain(
     )
 
 
-def _standing(job: SimulatedJob, planned: Trial, groups: Sequence[str], lanes: PolicyLanes) -> str:
-    """Against the traffic that these groups meet, with no QoS or with it."""
+def _standing(job: SimulatedJob, planned: LaneTrial, groups: Sequence[str], lanes: PolicyLanes) -> str:
+    """Says how these groups rank against the traffic that they meet, with no QoS or with it."""
     rivals: dict[str, set[str]] = {"goes before": set(), "shares a lane with": set(), "yields to": set()}
     for pair in (*job.no_qos.meetings, *planned.meetings):
         for own, other in (pair, pair[::-1]):
@@ -78,7 +78,7 @@ def _choice(groups: Sequence[str], levels: Levels, search: LaneSearch | None) ->
 
 
 def _meetings(job: SimulatedJob) -> Iterator[Meeting]:
-    """The longest for each two classes on each network."""
+    """Yields the longest meeting of each two classes on each network."""
     scenario, seen = job.scenario, set()
     for pair, (seconds, link) in sorted(job.no_qos.meetings.items(), key=lambda meeting: -meeting[1][0]):
         classes = sorted(CLASS_OF.get(each.group, each.group) for each in pair)

@@ -31,7 +31,7 @@ def refusals(oldest_first: Iterable[Claim]) -> dict[str, str]:
 
 
 def refuse_clashes(policies: Sequence[QoSPolicy]) -> None:
-    """For policies with no cluster, whose order stands for their age."""
+    """Raises if two policies of one fabric clash. Outside a cluster, their order stands for their age."""
     for fabric in sorted({policy.spec.fabric for policy in policies if policy.spec.fabric}):
         claims = (Claim(name_of(policy), table_of(policy.spec)) for policy in policies if policy.spec.fabric == fabric)
         for policy, clash in refusals(claims).items():

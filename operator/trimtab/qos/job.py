@@ -11,8 +11,8 @@ from trimtab.fabric.groups import rank_groups
 from trimtab.fabric.hardware import Hardware
 from trimtab.qos.levels import CLASS_OF, HOST
 from trimtab.simulation.collectives.timing import transfer_seconds
-from trimtab.simulation.network.scenario import Scenario, Traffic
-from trimtab.simulation.network.simulate import service_of
+from trimtab.simulation.network.scenario import Scenario, TrafficKind
+from trimtab.simulation.network.simulate import lane_of
 from trimtab.simulation.training import analytical
 from trimtab.workload.operations import Group, Iteration
 from trimtab.workload.traffic import traffic
@@ -24,10 +24,10 @@ _OPTIONS = NetworkOptions()
 _WITHOUT_SIMULATION = "A policy in mode Manual needs no training, and then simulates nothing."
 
 
-class Trial(NamedTuple):
+class LaneTrial(NamedTuple):
     seconds: float
     """To the nanosecond, as a SimulationRun gives it. Finer differences are rounding."""
-    meetings: Mapping[tuple[Traffic, Traffic], tuple[float, int]]
+    meetings: Mapping[tuple[TrafficKind, TrafficKind], tuple[float, int]]
     """As `Scenario.meetings` gives them."""
 
 
@@ -50,10 +50,10 @@ class SimulatedJob:
         """By group, and by class."""
         self.no_qos = self.run(None)
 
-    def run(self, lanes: PolicyLanes | None) -> Trial:
-        services = {each: service_of(each, _OPTIONS, lanes) for each in self.scenario.traffic}
-        run = self.scenario.run(services, note_meetings=True)
-        return Trial(round(run.seconds[0], 9), self.scenario.meetings(run))
+    def run(self, lanes: PolicyLanes | None) -> LaneTrial:
+        assigned = {each: lane_of(each, _OPTIONS, lanes) for each in self.scenario.traffic}
+        run = self.scenario.run(assigned, note_meetings=True)
+        return LaneTrial(round(run.seconds[0], 9), self.scenario.meetings(run))
 
     def bypasses_switches(self, group: str) -> bool:
         """Whether each of its groups is wired directly: the two dies of a package, or a node that is a mesh."""

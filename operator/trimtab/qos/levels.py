@@ -32,7 +32,7 @@ Levels = Mapping[str, Level]
 
 
 def expand(priorities: Mapping[TrafficName, Level]) -> dict[str, Level]:
-    """A class stands for all its groups, except those that are named themselves."""
+    """Gives each group its class's level, unless the group is named itself."""
     inherited = {group: level for name, level in priorities.items() for group in CLASSES.get(name, ())}
     return inherited | {str(name): level for name, level in priorities.items()}
 
@@ -42,7 +42,7 @@ def word(level: Level) -> LevelWord:
 
 
 def format_schedule(levels: Levels) -> str:
-    """One word with no quotes or spaces, so that an unquoted shell variable delivers it as it is."""
+    """Writes a schedule with no quotes or spaces, so that an unquoted shell variable delivers it as it is."""
     return "{" + ",".join(f"{group}:{word(levels.get(group, Level.MIDDLE))}" for group in GROUPS) + "}"
 
 

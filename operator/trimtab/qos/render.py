@@ -22,14 +22,14 @@ _HOST_MPAM_ID = 20
 
 
 def job_variables(levels: Levels, roce: bool) -> dict[str, str]:
-    """With no line feed at the end, which `envFrom` would keep."""
+    """Returns MindSpeed's flags as variables, with no line feed at the end, which `envFrom` would keep."""
     schedule = format_schedule(levels)
     words = ["--aiqos", "--aiqos-mode", "manual", "--aiqos-schedule", schedule, *["--aiqos-enable-roce"] * roce]
     return {"AIQOS_ARGS": " ".join(words), "AIQOS_SCHEDULE": schedule}
 
 
 def switch_files(table: Table) -> dict[str, str]:
-    """All are empty where there is no switch."""
+    """Returns the switch commands and the template, which are empty where there is no switch."""
     commands = sorted(set(_commands(table)))
     rows = yaml.safe_dump({"template": [row.dump() for row in table]}, sort_keys=False, default_flow_style=None)
     return {

@@ -16,9 +16,9 @@ from trimtab.api.qos.spec import Level
 from trimtab.api.qos.summary import Search
 from trimtab.api.qos.table import PolicyLanes
 from trimtab.common.progress import Progress, silent
-from trimtab.qos.job import SimulatedJob, Trial
+from trimtab.qos.job import LaneTrial, SimulatedJob
 from trimtab.qos.levels import CLASS_OF, CLASSES, HOST, Levels, expand
-from trimtab.simulation.network.scenario import Traffic
+from trimtab.simulation.network.scenario import TrafficKind
 
 BUDGET_STEPS = 7_000_000
 """Simulated in all; about three seconds of one core."""
@@ -32,9 +32,9 @@ _BY_HAND: tuple[Levels, ...] = (
     expand({"tp": Level.HIGH, "dp": Level.LOW}),
     expand({"tp": Level.HIGH, "dp": Level.LOW, "h2d": Level.LOW}),
 )
-"""What people would set without a plan. These are always tried, so a plan is never slower."""
+"""What people would set without a plan. They seed the search, so by construction no plan is slower than they."""
 
-Pair = tuple[Traffic, Traffic]
+Pair = tuple[TrafficKind, TrafficKind]
 
 
 class LaneSearch:
@@ -66,7 +66,7 @@ class LaneSearch:
         return self._levels(self._best())
 
     def seconds_of(self, levels: Levels) -> float | None:
-        """None if the search did not find it out, or these levels were not open to it."""
+        """Returns the iteration time with these levels, or None if the search did not cover them."""
         number = self._number_of(levels)
         return None if number is None or np.isinf(self.seconds[number]) else float(self.seconds[number])
 
@@ -79,7 +79,7 @@ class LaneSearch:
             return [self.fixed[group]]
         return [Level.LOW, Level.MIDDLE] if group == HOST else LEVELS
 
-    def _priorities(self, traffic: Traffic) -> NDArray[np.int64]:
+    def _priorities(self, traffic: TrafficKind) -> NDArray[np.int64]:
         group = traffic.group
         if group not in self.job.groups:
             return np.full(len(self.assignments), self.lanes_of(self.fixed).priority(traffic.plane, group))
@@ -87,7 +87,7 @@ class LaneSearch:
         return by_level[self.assignments[:, self.job.groups.index(group)]]
 
     def _order_of_preference(self) -> NDArray[np.intp]:
-        """For equal times: classes kept whole, none below a better hidden one, then the least conflict in a lane."""
+        """Sorts assignments for ties: classes kept whole, none below a better hidden one, least conflict in a lane."""
         job, ranks = self.job, self._ranks()[self.assignments]
         classes = [CLASS_OF[group] for group in job.groups]
         exposed = np.array([job.exposed_percent[name] for name in classes])
@@ -118,7 +118,7 @@ class LaneSearch:
             self.simulations += 1
             self._note(trial, {pair: int(self._order(pair)[number]) for pair in trial.meetings})
 
-    def _note(self, trial: Trial, orders: dict[Pair, int]) -> None:
+    def _note(self, trial: LaneTrial, orders: dict[Pair, int]) -> None:
         self.seconds[self._differences(orders.items()) == 0] = trial.seconds
         self.pairs |= orders.keys()
 
@@ -139,7 +139,7 @@ class LaneSearch:
         return next(map(int, np.flatnonzero((self.assignments == wanted).all(axis=1))), None)
 
     def _levels(self, number: int) -> dict[str, Level]:
-        """A group that this description of the job does not use follows its class's main one."""
+        """Returns an assignment's levels. A group that the job does not use follows its class's main one."""
         chosen = {group: LEVELS[level] for group, level in zip(self.job.groups, self.assignments[number], strict=True)}
         followers = {other: chosen[group] for group in reversed(chosen) for other in CLASSES[CLASS_OF[group]]}
         return {**followers, **chosen, **self.fixed}

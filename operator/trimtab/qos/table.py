@@ -19,7 +19,7 @@ TRAINING_TABLE = (
 )
 
 
-class Engine(NamedTuple):
+class TransferEngine(NamedTuple):
     """What moves one kind of serving traffic, with the value and lane that vLLM-Ascend gives it."""
 
     name: str
@@ -30,14 +30,14 @@ class Engine(NamedTuple):
 
 
 ENGINES = {
-    "dispatchCombine": Engine("AIV", (11, 12), qos=4, lane=2),
-    "operatorDispatch": Engine("PCIe DMA", (7,), qos=5, lane=3),
-    "bulk": Engine("SDMA", (13,), qos=6, lane=4),
+    "dispatchCombine": TransferEngine("AIV", (11, 12), qos=4, lane=2),
+    "operatorDispatch": TransferEngine("PCIe DMA", (7,), qos=5, lane=3),
+    "bulk": TransferEngine("SDMA", (13,), qos=6, lane=4),
 }
 
 
 def table_of(spec: QoSSpec) -> list[Row]:
-    """Sorted by QoS value. It never depends on a plan, so policies can be compared before they are computed."""
+    """Returns the policy's switch table by QoS value. No plan affects it, so policies can be compared unplanned."""
     if not spec.has_switch:
         return []
     if spec.template:
@@ -59,7 +59,7 @@ def row_of(level: Level, table: Table) -> Row | None:
 
 
 def serving_plans(inference: Inference, table: Table) -> Iterator[ServingPlan]:
-    """An engine keeps its usual value if the table serves that at its level, and else takes one that is so served."""
+    """Gives each engine a QoS value that the table serves at its level: its usual one, if that will do."""
     for name, engine, level in _engines(inference):
         rows = [row for row in table if row.priority == level.priority]
         if not rows:
@@ -70,7 +70,7 @@ def serving_plans(inference: Inference, table: Table) -> Iterator[ServingPlan]:
         yield ServingPlan(name=name, level=word(level), qos=row.qos, lane=row.lane)
 
 
-def _engines(inference: Inference) -> list[tuple[str, Engine, Level]]:
+def _engines(inference: Inference) -> list[tuple[str, TransferEngine, Level]]:
     return [(name, ENGINES[name], Level(level)) for name, level in inference.dump().items()]
 
 
@@ -98,7 +98,7 @@ def clashes(ours: Table, theirs: Table) -> list[str]:
 
 
 def _settings(table: Table) -> dict[str, int]:
-    """One for each kind of command."""
+    """Returns what the table's commands set, by a phrase that names each setting."""
     return (
         {f"QoS {row.qos} is mapped to": row.mapped for row in table}
         | {f"mapped QoS {row.mapped} takes lane": row.lane for row in table}

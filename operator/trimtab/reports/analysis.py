@@ -15,7 +15,7 @@ from trimtab.profiles.links import Link
 from trimtab.profiles.walk import Task, Walk
 from trimtab.profiles.wording import duration, name_places, name_ranks, short
 from trimtab.reports import charts
-from trimtab.reports.charts import Series, Span
+from trimtab.reports.charts import Series, TimelineBar
 from trimtab.reports.page import render
 
 MAX_FINDINGS = 30
@@ -135,21 +135,21 @@ def _timelines(walk: Walk, pairs: Sequence[tuple[Task, Task]]) -> Markup:
     first = min(task.start for task in pairs[0])
     last = max(task.start + task.duration for pair in pairs for task in pair)
     grown = walk.kernel_growth()
-    lanes: dict[str, list[Span]] = {}
+    lanes: dict[str, list[TimelineBar]] = {}
     for rank, tasks in zip((walk.slow, walk.fast), zip(*pairs, strict=True), strict=True):
         tick = (last - first) / 900
         host = [
-            Span(task.launched, task.launched + tick, "Launch", short(task.name))
+            TimelineBar(task.launched, task.launched + tick, "Launch", short(task.name))
             for task in tasks
             if not math.isnan(task.launched) and task.launched >= first
         ]
         if rank == walk.slow and walk.stall and walk.stall.start < last:
             end = min(walk.stall.start + walk.stall.duration, last)
-            host.append(Span(max(walk.stall.start, first), end, "Host call", short(walk.stall.name)))
+            host.append(TimelineBar(max(walk.stall.start, first), end, "Host call", short(walk.stall.name)))
         lanes[f"rank {rank} host"] = host
         for lane, is_call in (("kernels", False), ("communication", True)):
             lanes[f"rank {rank} {lane}"] = [
-                Span(
+                TimelineBar(
                     task.start,
                     task.start + task.duration,
                     _kind(task, rank == walk.slow and task.name in grown),

@@ -31,7 +31,7 @@ class Series(NamedTuple):
     """One of TONES. Default: by position."""
 
 
-class Span(NamedTuple):
+class TimelineBar(NamedTuple):
     start: float
     end: float
     kind: str
@@ -159,7 +159,7 @@ def heat_map(
 
 
 def timeline(
-    lanes: Mapping[str, Sequence[Span]],
+    lanes: Mapping[str, Sequence[TimelineBar]],
     *,
     x_title: str = "",
     show: Format = plain,
@@ -218,14 +218,14 @@ def _shaded_runs(shades: NDArray[np.int_]) -> list[str]:
     return [f'<path opacity="{shade / _SHADES:.2f}" d="{path}"/>' for shade, path in enumerate(paths) if shade and path]
 
 
-def _join_slivers(lane: Sequence[Span], pixel: float) -> list[Span]:
+def _join_slivers(lane: Sequence[TimelineBar], pixel: float) -> list[TimelineBar]:
     """Join spans of one kind that are too thin and too close to be told apart, so that a page stays small."""
-    joined: list[Span] = []
+    joined: list[TimelineBar] = []
     latest: dict[str, int] = {}
     for span in sorted(lane):
         at = latest.get(span.kind)
         if at is not None and span.end - joined[at].start < 2 * pixel:
-            joined[at] = Span(joined[at].start, max(joined[at].end, span.end), span.kind)
+            joined[at] = TimelineBar(joined[at].start, max(joined[at].end, span.end), span.kind)
         else:
             latest[span.kind] = len(joined)
             joined.append(span)

@@ -93,10 +93,10 @@ def _timeline(outcome: Outcome) -> Markup:
     starts = sorted(one.start for one in passes if one.stage == 0)
     gaps = [one.start for one in passes if one.kind == SKIPPED]
     horizon = min([outcome.seconds, *starts[MAX_DRAWN_PASSES:], *gaps])
-    lanes: dict[str, list[charts.Span]] = {f"Stage {stage}": [] for stage in stages}
+    lanes: dict[str, list[charts.TimelineBar]] = {f"Stage {stage}": [] for stage in stages}
     for one in passes:
         if one.start < horizon:
-            lanes[f"Stage {one.stage}"].append(charts.Span(one.start, min(one.end, horizon), one.kind, one.name))
+            lanes[f"Stage {one.stage}"].append(charts.TimelineBar(one.start, min(one.end, horizon), one.kind, one.name))
     title = f"The first {duration(horizon)} of {duration(outcome.seconds)}" if horizon < outcome.seconds else ""
     return charts.timeline(lanes, x_title=title, show=duration, tones=_PASS_TONES)
 

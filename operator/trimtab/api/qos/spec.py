@@ -53,7 +53,7 @@ class Level(StrEnum):
         return list(Level).index(self) + 1
 
 
-class Mode(StrEnum):
+class PolicyMode(StrEnum):
     AUTO = "Auto"
     MANUAL = "Manual"
 
@@ -90,7 +90,7 @@ class QoSSpec(Model):
 
     fabric: ObjectName | None = None
     """A name for the switches that this policy needs. Policies that name one fabric may not contradict each other."""
-    mode: Mode | None = None
+    mode: PolicyMode | None = None
     """Auto finds the levels that give the shortest simulated iteration. Manual takes them from `priorities`.
     Default: Auto if `training` is set."""
     cluster: Cluster | None = None
@@ -133,7 +133,7 @@ class QoSSpec(Model):
 
     @property
     def is_planned(self) -> bool:
-        return self.training is not None and self.mode is not Mode.MANUAL
+        return self.training is not None and self.mode is not PolicyMode.MANUAL
 
     @property
     def is_for_training(self) -> bool:
@@ -158,7 +158,7 @@ class QoSSpec(Model):
     def _parts_suit_each_other(self) -> Self:
         rows = self.template or []
         faults = {
-            _AUTO_NEEDS_A_JOB: self.mode is Mode.AUTO and not (self.training or self.inference),
+            _AUTO_NEEDS_A_JOB: self.mode is PolicyMode.AUTO and not (self.training or self.inference),
             _JOB_NEEDS_A_CLUSTER: self.training and not self.cluster,
             _ONLY_ASCEND: self.cluster and self.cluster.hardware not in ASCEND,
             _A2_HAS_NO_SWITCH: not self.has_switch and (self.inference or self.template),

@@ -15,10 +15,9 @@ from trimtab.common.errors import InputError
 from trimtab.common.writing import write_file
 from trimtab.fabric.hardware import GB, PRESETS, Hardware, hardware_of
 from trimtab.fabric.span import Span, span_of
-from trimtab.simulation.collectives.export import flow_table
-from trimtab.simulation.collectives.flows import expand
+from trimtab.simulation.collectives.flows import expand, flow_table
 from trimtab.simulation.collectives.phases import ALGORITHMS
-from trimtab.simulation.collectives.timing import Plan, obstacle, plan_collective, plan_with
+from trimtab.simulation.collectives.timing import CollectivePlan, obstacle, plan_collective, plan_with
 from trimtab.simulation.replay import plan as replay
 from trimtab.workload.operations import Collective
 
@@ -108,7 +107,7 @@ def collective(
         say(_describe(result))
 
 
-def _result(hardware: Hardware, kind: Collective, size: int, span: Span, plan: Plan) -> dict[str, Any]:
+def _result(hardware: Hardware, kind: Collective, size: int, span: Span, plan: CollectivePlan) -> dict[str, Any]:
     sent = replay.Operation(kind).bus_factor(span.ranks)
     return {
         "seconds": plan.seconds,

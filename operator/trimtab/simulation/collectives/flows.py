@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from trimtab.api.cluster import CollectiveAlgorithm as Algorithm
 from trimtab.common.errors import InputError
+from trimtab.fabric.hardware import Hardware
 from trimtab.fabric.span import Span
 from trimtab.simulation.collectives.traffic import chains, rings, trees
 from trimtab.workload.operations import Collective
 
 MAX_TABLE_SIZE = 1 << 21
+HEADER = "id,parents,source,destination,bytes,channel,link,operation"
 
 
 class Send(NamedTuple):
@@ -44,7 +46,7 @@ def piece_count(collective: Collective, algorithm: Algorithm, span: Span) -> int
 
 
 def expand(collective: Collective, algorithm: Algorithm, size: int, span: Span) -> Iterator[Flow]:
-    """Parents come before their children."""
+    """Yields every message of a collective, parents before their children."""
     pieces = piece_count(collective, algorithm, span)
     if span.ranks * pieces > MAX_TABLE_SIZE:
         raise InputError(
@@ -60,6 +62,25 @@ def expand(collective: Collective, algorithm: Algorithm, size: int, span: Span) 
                 writers[send.destination, piece].clear()
             writers[send.destination, piece].append(number)
         yield Flow(number, sorted(parents), sum(sizes[piece % pieces] for piece in send.pieces), send)
+
+
+def flow_table(flows: Iterable[Flow], devices: Sequence[int], hardware: Hardware) -> bytes:
+    """Encodes flows as CSV; `devices[members]` says where each member of the group is."""
+    table = bytearray(f"{HEADER}\n".encode())
+    for number, parents, size, send in flows:
+        ends = [devices[end] for end in (send.source, send.destination) if end >= 0]
+        switch = f"switch{ends[0] // hardware.devices_per_node}"
+        source, destination = (devices[end] if end >= 0 else switch for end in (send.source, send.destination))
+        cells = [number, " ".join(map(str, parents)), source, destination, size, send.channel]
+        cells += [_link(ends[0], ends[-1], hardware), "reduce" if send.reduce else "copy"]
+        table += f"{','.join(map(str, cells))}\n".encode()
+    return bytes(table)
+
+
+def _link(source: int, destination: int, hardware: Hardware) -> str:
+    if source // hardware.domain != destination // hardware.domain:
+        return "scale-out"
+    return "die-pair" if hardware.die_pair and source ^ 1 == destination else "scale-up"
 
 
 def _sends(collective: Collective, algorithm: Algorithm, span: Span) -> Iterator[Send]:

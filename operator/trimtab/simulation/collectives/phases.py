@@ -35,7 +35,7 @@ class Pattern(Enum):
     """To the cell's switch and back, and meanwhile an all-reduce on each rail's ring."""
 
 
-class Phase(NamedTuple):
+class CollectivePhase(NamedTuple):
     pattern: Pattern
     volume: float
     """What a member sends, in buffers. In a tree or a switch: what there is to reduce or spread."""
@@ -55,51 +55,51 @@ ALGORITHMS = {
 }
 
 
-def phases_of(collective: Collective, algorithm: Algorithm, span: Span) -> list[Phase]:
-    """For two ranks or more, and one of the collective's `ALGORITHMS`."""
+def phases_of(collective: Collective, algorithm: Algorithm, span: Span) -> list[CollectivePhase]:
+    """Returns the phases of one of the collective's `ALGORITHMS`, for two ranks or more."""
     one_step = int(span.cells == 1), int(span.cells > 1)
     if collective is Collective.SEND:
-        return [Phase(Pattern.NEXT, 1, *one_step)]
+        return [CollectivePhase(Pattern.NEXT, 1, *one_step)]
     if algorithm is Algorithm.TREE:
         return [_tree(collective, span)]
     if algorithm is Algorithm.IN_SWITCH:
-        return [Phase(Pattern.SWITCH, 1, 2, 2 * (span.cells - 1))]
+        return [CollectivePhase(Pattern.SWITCH, 1, 2, 2 * (span.cells - 1))]
     if collective is Collective.BROADCAST:
         if algorithm is Algorithm.DIRECT:
-            return [Phase(Pattern.STAR, span.ranks - 1, *one_step)]
-        return [Phase(Pattern.CHAIN, 1, span.ranks - span.cells, span.cells - 1)]
+            return [CollectivePhase(Pattern.STAR, span.ranks - 1, *one_step)]
+        return [CollectivePhase(Pattern.CHAIN, 1, span.ranks - span.cells, span.cells - 1)]
     if collective is Collective.ALL_TO_ALL and algorithm is Algorithm.HIERARCHICAL:
-        inside = Phase(Pattern.CELL_PAIRS, 1 - 1 / span.local, steps_inside=span.local - 1)
-        outside = Phase(Pattern.RAIL_PAIRS, 1 - 1 / span.cells, steps_outside=span.cells - 1)
+        inside = CollectivePhase(Pattern.CELL_PAIRS, 1 - 1 / span.local, steps_inside=span.local - 1)
+        outside = CollectivePhase(Pattern.RAIL_PAIRS, 1 - 1 / span.cells, steps_outside=span.cells - 1)
         return [phase for phase in (inside, outside) if phase.volume]
     scatter = _reduce_scatter(algorithm, span)
     if collective is not Collective.ALL_REDUCE:
         return scatter[::-1] if collective is Collective.ALL_GATHER else scatter
     *outer, turn = scatter  # the last phase of the scatter runs straight on into the first of the gather
-    both = Phase(turn.pattern, 2 * turn.volume, 2 * turn.steps_inside, 2 * turn.steps_outside, turn.distance)
+    both = CollectivePhase(turn.pattern, 2 * turn.volume, 2 * turn.steps_inside, 2 * turn.steps_outside, turn.distance)
     return [*outer, both, *outer[::-1]]
 
 
-def _reduce_scatter(algorithm: Algorithm, span: Span) -> list[Phase]:
+def _reduce_scatter(algorithm: Algorithm, span: Span) -> list[CollectivePhase]:
     ranks, local, cells = span.ranks, span.local, span.cells
     if algorithm is Algorithm.RING:
-        return [Phase(Pattern.RING, 1 - 1 / ranks, ranks - cells, cells - 1)]
+        return [CollectivePhase(Pattern.RING, 1 - 1 / ranks, ranks - cells, cells - 1)]
     if algorithm is Algorithm.DIRECT:
-        return [Phase(Pattern.ALL_PAIRS, 1 - 1 / ranks, local - 1, ranks - local)]
+        return [CollectivePhase(Pattern.ALL_PAIRS, 1 - 1 / ranks, local - 1, ranks - local)]
     if algorithm is Algorithm.HIERARCHICAL:
-        inside = Phase(Pattern.CELL_PAIRS, 1 - 1 / local, steps_inside=local - 1)
-        outside = Phase(Pattern.RAIL_RING, (1 - 1 / cells) / local, steps_outside=cells - 1)
+        inside = CollectivePhase(Pattern.CELL_PAIRS, 1 - 1 / local, steps_inside=local - 1)
+        outside = CollectivePhase(Pattern.RAIL_RING, (1 - 1 / cells) / local, steps_outside=cells - 1)
         return [phase for phase in (inside, outside) if phase.volume]
     # Nearest partner first, so that the largest halves stay on the fastest links.
     distances = [1 << bit for bit in range(ranks.bit_length() - 1)]
-    return [Phase(Pattern.EXCHANGE, 0.5 / d, int(d < local), int(d >= local), d) for d in distances]
+    return [CollectivePhase(Pattern.EXCHANGE, 0.5 / d, int(d < local), int(d >= local), d) for d in distances]
 
 
-def _tree(collective: Collective, span: Span) -> Phase:
+def _tree(collective: Collective, span: Span) -> CollectivePhase:
     if span.cells == 1:
         inside, outside = int(math.log2(span.ranks)), 0
     else:
         inside, outside = span.local - 1, int(math.log2(span.cells))
     if collective is Collective.BROADCAST:
-        return Phase(Pattern.TREE_DOWN, 1, inside, outside)
-    return Phase(Pattern.TREE, 1, 2 * inside, 2 * outside)
+        return CollectivePhase(Pattern.TREE_DOWN, 1, inside, outside)
+    return CollectivePhase(Pattern.TREE, 1, 2 * inside, 2 * outside)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from trimtab.api.cluster import Wiring
 from trimtab.fabric.hardware import Hardware
 from trimtab.fabric.span import Span
-from trimtab.simulation.collectives.phases import Pattern, Phase
+from trimtab.simulation.collectives.phases import CollectivePhase, Pattern
 
 
 class _Load(NamedTuple):
@@ -19,7 +19,7 @@ class _Load(NamedTuple):
     """The share of `outside` that goes through a spine."""
 
 
-def seconds_per_byte(hardware: Hardware, phase: Phase, span: Span) -> float:
+def seconds_per_byte(hardware: Hardware, phase: CollectivePhase, span: Span) -> float:
     load = _load(phase, span, rails=hardware.topology.wiring is not Wiring.FAT_TREE)
     inside = load.inside / hardware.scale_up.rate
     if hardware.mesh:
@@ -27,18 +27,18 @@ def seconds_per_byte(hardware: Hardware, phase: Phase, span: Span) -> float:
     elif hardware.die_pair and span.paired:
         to_pair = 1 / load.peers if _always_reaches_pair(phase, span) else 0
         inside = max(inside * (1 - to_pair), load.inside * to_pair / hardware.die_pair.rate)
-    squeeze = max(1, load.leaving * hardware.topology.oversubscription_percent / 100)
-    return max(inside, load.outside * squeeze / hardware.scale_out.rate)
+    oversubscription = max(1, load.leaving * hardware.topology.oversubscription_percent / 100)
+    return max(inside, load.outside * oversubscription / hardware.scale_out.rate)
 
 
-def _always_reaches_pair(phase: Phase, span: Span) -> bool:
+def _always_reaches_pair(phase: CollectivePhase, span: Span) -> bool:
     """Whether the other die of its package is among every member's peers."""
     to_all = phase.pattern in (Pattern.ALL_PAIRS, Pattern.CELL_PAIRS, Pattern.STAR)
     both_neighbours = phase.pattern is Pattern.TREE and span.cells > 1
     return to_all or both_neighbours or span.local == 2 or phase.distance == 1
 
 
-def _load(phase: Phase, span: Span, rails: bool) -> _Load:
+def _load(phase: CollectivePhase, span: Span, rails: bool) -> _Load:
     ranks, local, cells, near = span.ranks, span.local, span.cells, span.cells_per_leaf
     ring_leaving = 1 / near if cells > near else 0
     match phase.pattern:

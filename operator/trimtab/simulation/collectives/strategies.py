@@ -78,7 +78,7 @@ def _direct_seconds(hardware: Hardware, reads: NDArray[np.bool_], block: int) ->
 
 
 def recommend(costs: Sequence[StrategyCost]) -> tuple[Strategy, str]:
-    """Among those about as fast as the fastest, the first that is about as lean as the leanest; and the reason."""
+    """Picks, of those about as fast as the fastest, the first that is about as lean as the leanest, and says why."""
     fastest = min(cost.seconds for cost in costs)
     fast = [cost for cost in costs if cost.seconds <= AS_FAST * fastest]
     leanest = min(cost.buffer_bytes for cost in fast)

@@ -8,7 +8,7 @@ from trimtab.api.cluster import CollectiveAlgorithm as Algorithm
 from trimtab.fabric.groups import Layout, groups_of_stage, rank_groups, stage_pairs
 from trimtab.fabric.hardware import Hardware
 from trimtab.fabric.span import Span, span_of
-from trimtab.simulation.collectives.phases import ALGORITHMS, Pattern, Phase, phases_of
+from trimtab.simulation.collectives.phases import ALGORITHMS, CollectivePhase, Pattern, phases_of
 from trimtab.simulation.collectives.ports import seconds_per_byte
 from trimtab.workload.operations import Collective, Group, Transfer
 
@@ -25,13 +25,13 @@ ACROSS_STAGES = (Group.PP, Group.EMBEDDING)
 
 
 class TimedPhase(NamedTuple):
-    phase: Phase
+    phase: CollectivePhase
     overhead: float
     wire: float
     """The part of its time that grows when links are shared or slow."""
 
 
-class Plan(NamedTuple):
+class CollectivePlan(NamedTuple):
     algorithm: Algorithm
     phases: tuple[TimedPhase, ...]
 
@@ -41,7 +41,7 @@ class Plan(NamedTuple):
 
 
 def transfer_seconds(hardware: Hardware, layout: Layout, transfer: Transfer, stage: int | None = None) -> float:
-    """On the worst placed of a stage's groups, or of all the layout's; 0 for a group of one."""
+    """Times a transfer on the worst placed of a stage's groups, or of all the layout's; 0 for a group of one."""
     if transfer.group is Group.HOST:
         return hardware.host.latency + transfer.bytes / hardware.host.rate
     span = _group_span(hardware, layout, transfer.group, stage)
@@ -55,7 +55,7 @@ def stages_lie_alike(hardware: Hardware, layout: Layout) -> bool:
 
 
 def send_seconds(hardware: Hardware, layout: Layout, size: float, stage: int, receiver: int) -> float:
-    """From one pipeline stage to another, which may be nearer than the worst placed pair."""
+    """Times a send from one pipeline stage to another, which may be nearer than the worst placed pair."""
     return plan_collective(hardware, Collective.SEND, size, _stage_span(hardware, layout, stage, receiver)).seconds
 
 
@@ -72,8 +72,8 @@ def _stage_span(hardware: Hardware, layout: Layout, stage: int, receiver: int) -
 
 
 @lru_cache(maxsize=4096)
-def plan_collective(hardware: Hardware, collective: Collective, size: float, span: Span) -> Plan:
-    """With the user's algorithm where the group allows it, else with the fastest that the library has."""
+def plan_collective(hardware: Hardware, collective: Collective, size: float, span: Span) -> CollectivePlan:
+    """Times a collective with the user's algorithm if the group allows it, else with the library's fastest."""
     possible = [algorithm for algorithm in ALGORITHMS[collective] if not obstacle(hardware, algorithm, span)]
     chosen = getattr(hardware.algorithms, collective.name.lower(), None)
     if chosen in possible:
@@ -98,9 +98,11 @@ def _is_offered(hardware: Hardware, algorithm: Algorithm, span: Span) -> bool:
     return algorithm in hardware.library.algorithms and (algorithm is not Algorithm.TREE or span.cells > 1)
 
 
-def plan_with(hardware: Hardware, collective: Collective, algorithm: Algorithm, size: float, span: Span) -> Plan:
+def plan_with(
+    hardware: Hardware, collective: Collective, algorithm: Algorithm, size: float, span: Span
+) -> CollectivePlan:
     if span.ranks == 1:
-        return Plan(algorithm, ())
+        return CollectivePlan(algorithm, ())
     own_part = 0 if collective in (Collective.BROADCAST, Collective.SEND) else size / span.ranks
     start = hardware.library.launch + own_part / (COPY_SHARE * hardware.memory_bandwidth)
     if algorithm is Algorithm.IN_SWITCH:
@@ -112,10 +114,10 @@ def plan_with(hardware: Hardware, collective: Collective, algorithm: Algorithm, 
         stretched = wire * dict(link.stretches).get(collective, 1)
         timed.append(TimedPhase(phase, start + _overhead(hardware, phase, stretched) + (stretched - wire), wire))
         start = 0
-    return Plan(algorithm, tuple(timed))
+    return CollectivePlan(algorithm, tuple(timed))
 
 
-def _overhead(hardware: Hardware, phase: Phase, wire: float) -> float:
+def _overhead(hardware: Hardware, phase: CollectivePhase, wire: float) -> float:
     inside, outside = hardware.scale_up.latency, hardware.scale_out.latency
     if phase.steps_outside:
         inside = max(inside, PROXY_SHARE * outside)

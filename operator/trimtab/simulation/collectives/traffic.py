@@ -14,7 +14,7 @@ SWITCH = -1
 Members = NDArray[np.int64]
 
 
-class Flows(NamedTuple):
+class PhaseFlows(NamedTuple):
     sources: Members
     destinations: Members
     shares: NDArray[np.float64]
@@ -50,7 +50,7 @@ def trees(span: Span) -> Members:
     )
 
 
-def flows_of(pattern: Pattern, distance: int, span: Span) -> Flows:
+def flows_of(pattern: Pattern, distance: int, span: Span) -> PhaseFlows:
     members = np.arange(span.ranks)
     cells = members.reshape(span.cells, span.local)
     match pattern:
@@ -80,14 +80,16 @@ def flows_of(pattern: Pattern, distance: int, span: Span) -> Flows:
             return _merged((members, SWITCH, 1), (SWITCH, members, 1), across)
 
 
-def _around(order: Members, share: float) -> Flows:
+def _around(order: Members, share: float) -> PhaseFlows:
     return _merged((order, np.roll(order, -1, axis=1), share))
 
 
-def _merged(*parts: tuple[ArrayLike, ArrayLike, ArrayLike]) -> Flows:
+def _merged(*parts: tuple[ArrayLike, ArrayLike, ArrayLike]) -> PhaseFlows:
     """Each part is sources, destinations and shares that broadcast together. Nobody sends to themselves."""
     columns = zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
     sources, destinations, shares = (np.concatenate([array.ravel() for array in column]) for column in columns)
     real = sources != destinations
     pairs, pair_of = np.unique((sources[real] + 1 << 32) + destinations[real] + 1, return_inverse=True)
-    return Flows((pairs >> 32) - 1, (pairs & 0xFFFFFFFF) - 1, np.bincount(pair_of, shares[real]).astype(np.float64))
+    return PhaseFlows(
+        (pairs >> 32) - 1, (pairs & 0xFFFFFFFF) - 1, np.bincount(pair_of, shares[real]).astype(np.float64)
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from trimtab.simulation.network.programs import Thread
 from trimtab.simulation.network.routing import Floats
-from trimtab.simulation.network.scenario import Run, Scenario
+from trimtab.simulation.network.scenario import Scenario, ScenarioRun
 from trimtab.simulation.network.tables import AWAIT, END, POST, WORK
 from trimtab.simulation.training.outcome import SKIPPED, Interval, Outcome, StageTime, pass_interval
 from trimtab.workload.operations import Group, Transfer
@@ -16,7 +16,7 @@ from trimtab.workload.pipeline import Pass
 MAX_BARS = 20_000
 
 
-def outcome_of(scenario: Scenario, run: Run) -> Outcome:
+def outcome_of(scenario: Scenario, run: ScenarioRun) -> Outcome:
     bounds = np.cumsum([len(thread.program.instructions) for thread in scenario.threads])
     traces = zip(scenario.threads, np.split(run.started, bounds[:-1]), strict=True)
     own = [(thread, started) for thread, started in traces if thread.program.job == 0]
@@ -40,14 +40,14 @@ def _stage_time(thread: Thread, started: Floats) -> StageTime:
 
 
 def _move_lateness_to_bubble(stages: list[StageTime]) -> None:
-    """The embedding group spans two stages. The later waits for the transfer; the earlier also waits for the later."""
+    """Counts as bubble the time for which one stage of the embedding group waits for the other."""
     waits = {n: stage.exposed[Group.EMBEDDING] for n, stage in enumerate(stages) if Group.EMBEDDING in stage.exposed}
     for n in waits:
         stages[n] = stages[n]._replace(exposed={**stages[n].exposed, Group.EMBEDDING: min(waits.values())})
 
 
 def _bars(thread: Thread, started: Floats, most: int) -> Iterator[Interval]:
-    """Of too many, the first and the last are drawn, and one bar stands for the rest."""
+    """Yields a thread's bars of the timeline. Above `most`, one bar stands for those in the middle."""
     marks, half = thread.marks, most // 2
     if len(marks) > most and not thread.background:
         left_out, marks = marks[half:-half], marks[:half] + marks[-half:]

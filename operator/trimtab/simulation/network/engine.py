@@ -184,7 +184,7 @@ def _advance(programs: Programs, timers: _Timers, number: int, now: float) -> bo
         port = programs.ports[actor.ports + instruction.slot]
         channel = programs.channels[port.channel]
         if instruction.kind == WORK:
-            actor.clock += instruction.seconds * actor.stretch
+            actor.clock += instruction.seconds * actor.slowdown
         elif instruction.kind == POST:
             if port.posted_at > now:  # a port remembers one time, so the last post must be in the past
                 _set_timer(timers, len(programs.channels) + number, port.posted_at)

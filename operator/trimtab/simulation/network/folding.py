@@ -12,8 +12,8 @@ from trimtab.simulation.network.symmetry import Classes, classes_of, colour, ref
 from trimtab.simulation.network.tables import NOBODY, POST, Links, Programs, Table, ranges, table
 
 
-class Wires(NamedTuple):
-    """The fabric's links."""
+class LinkRates(NamedTuple):
+    """The rates of the fabric's links, in bytes a second."""
 
     capacities: Floats
     port_rates: Floats
@@ -31,7 +31,7 @@ class Crossings(NamedTuple):
 class Folded(NamedTuple):
     programs: Programs
     net: Links
-    """Without lanes."""
+    """Its lanes are filled in by each run."""
     actor_programs: Ints
     route_streams: list[Stream]
     route_copies: Ints
@@ -42,7 +42,7 @@ class Folded(NamedTuple):
     link_classes: Classes
 
 
-class _Whole:
+class _Unfolded:
     """Every actor, port, channel and load, numbered."""
 
     def __init__(self, programs: Sequence[Program]) -> None:
@@ -51,7 +51,7 @@ class _Whole:
         first_channel = dict(zip(self.streams, np.cumsum([0, *sizes]).tolist(), strict=False))
         self.channel_streams = np.repeat(np.arange(len(sizes)), sizes)
         self.actor_programs = np.repeat(np.arange(len(programs)), [len(program.ranks) for program in programs])
-        self.stretches = np.concatenate([program.stretches for program in programs])
+        self.slowdowns = np.concatenate([program.slowdowns for program in programs])
 
         by_slot = [
             np.column_stack([first_channel[stream] + stream.channels_of(program.ranks) for stream in program.streams])
@@ -69,9 +69,9 @@ class _Whole:
         columns = map(np.concatenate, zip(*parts, strict=True))
         self.load_channels, self.load_shapes, self.load_links, self.load_weights = columns
 
-    def classes(self, wires: Wires, fold: bool) -> tuple[Classes, Classes, Classes]:
-        """Of the actors, the channels and the links."""
-        kinds = [colour(self.actor_programs, self.stretches), colour(self.channel_streams), colour(*wires)]
+    def classes(self, wires: LinkRates, fold: bool) -> tuple[Classes, Classes, Classes]:
+        """Returns the classes of the actors, the channels and the links."""
+        kinds = [colour(self.actor_programs, self.slowdowns), colour(self.channel_streams), colour(*wires)]
         sizes = [len(kind) for kind in kinds]
         first_channel, first_link = sizes[0], sizes[0] + sizes[1]
         colours = np.arange(sum(sizes), dtype=np.uint64)
@@ -88,8 +88,8 @@ class _Whole:
         return actors, channels, links
 
 
-def lay_out(programs: Sequence[Program], wires: Wires, fold: bool = True) -> Folded:
-    whole = _Whole(programs)
+def lay_out(programs: Sequence[Program], wires: LinkRates, fold: bool = True) -> Folded:
+    whole = _Unfolded(programs)
     actors, channels, links = whole.classes(wires, fold)
     streams = [whole.streams[number] for number in whole.channel_streams[channels.first]]
     shapes = np.array([max(len(stream.shapes), 1) for stream in streams])
@@ -115,7 +115,7 @@ def lay_out(programs: Sequence[Program], wires: Wires, fold: bool = True) -> Fol
     )
 
 
-def _busiest_ports(whole: _Whole, wires: Wires, load_routes: Ints, routes: int) -> tuple[Floats, Ints]:
+def _busiest_ports(whole: _Unfolded, wires: LinkRates, load_routes: Ints, routes: int) -> tuple[Floats, Ints]:
     """For each route, its load on the device port that sets its pace on a healthy fabric, and that port."""
     order = np.lexsort((whole.load_weights / wires.port_rates[whole.load_links], load_routes))
     busiest = order[np.diff(load_routes[order], append=routes) > 0]
@@ -125,7 +125,7 @@ def _busiest_ports(whole: _Whole, wires: Wires, load_routes: Ints, routes: int) 
 
 
 def _links(crossings: Crossings, capacities: Floats, route_channels: Ints, scales: Floats) -> Links:
-    """A link that only one channel uses is just a ceiling on its rate, and of links with equal terms one will do."""
+    """Builds the link tables. A link with one channel becomes a ceiling on its rate; equal links are kept once."""
     routes, links, weights = crossings
     ceilings = np.full(len(scales), np.inf)
     np.minimum.at(ceilings, routes, capacities[links] / weights)
@@ -146,7 +146,9 @@ def _links(crossings: Crossings, capacities: Floats, route_channels: Ints, scale
     )
 
 
-def _programs(programs: Sequence[Program], whole: _Whole, actors: Classes, channels: Classes, routes: Ints) -> Programs:
+def _programs(
+    programs: Sequence[Program], whole: _Unfolded, actors: Classes, channels: Classes, routes: Ints
+) -> Programs:
     phases, operations, sequences = _operations(programs, whole.streams)
     kept = actors.first[actors.of[whole.port_actors]] == whole.port_actors
     port_actors, port_channels = actors.of[whole.port_actors[kept]], channels.of[whole.port_channels[kept]]
@@ -165,7 +167,7 @@ def _programs(programs: Sequence[Program], whole: _Whole, actors: Classes, chann
     return Programs(
         instructions,
         np.zeros(len(instructions)),
-        _actors(programs, actor_programs, whole.stretches[actors.first], first_ports),
+        _actors(programs, actor_programs, whole.slowdowns[actors.first], first_ports),
         table(tables.PORT, len(port_actors), actor=port_actors, channel=port_channels, sends=sends),
         channel_table,
         np.argsort(port_channels, kind="stable"),
@@ -174,11 +176,13 @@ def _programs(programs: Sequence[Program], whole: _Whole, actors: Classes, chann
     )
 
 
-def _actors(programs: Sequence[Program], program_of: Ints, stretches: Floats, first_ports: Ints) -> Table:
-    """Of each program, the slowest actor is traced."""
+def _actors(programs: Sequence[Program], program_of: Ints, slowdowns: Floats, first_ports: Ints) -> Table:
+    """Builds the actor table, in which the slowest actor of each program is traced."""
     bounds = np.cumsum([0, *(len(program.instructions) for program in programs)])
-    slowest_first = np.lexsort((-stretches, program_of))
-    actors = table(tables.ACTOR, len(program_of), stretch=stretches, ports=first_ports, blocked_on=NOBODY, ended=np.nan)
+    slowest_first = np.lexsort((-slowdowns, program_of))
+    actors = table(
+        tables.ACTOR, len(program_of), slowdown=slowdowns, ports=first_ports, blocked_on=NOBODY, ended=np.nan
+    )
     actors["first"] = actors["at"] = bounds[program_of]
     actors["stop"] = bounds[program_of + 1]
     actors["clock"] = np.array([program.starts_at for program in programs])[program_of]
@@ -192,7 +196,7 @@ def _operations(programs: Sequence[Program], streams: Sequence[Stream]) -> tuple
     first_phases = {}
     for stream in streams:
         first_phases[stream] = len(rows) + np.cumsum([0, *map(len, stream.operations)])
-        rows += [(*one, n == len(bursts)) for bursts in stream.operations for n, one in enumerate(bursts, 1)]
+        rows += [(*one, n == len(phases)) for phases in stream.operations for n, one in enumerate(phases, 1)]
     sequences = []
     for program in programs:
         posts = program.instructions[program.instructions["kind"] == POST]

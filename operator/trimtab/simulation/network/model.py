@@ -11,7 +11,7 @@ from trimtab.simulation.network.tables import Table
 from trimtab.workload.operations import Group
 
 
-class Burst(NamedTuple):
+class OperationPhase(NamedTuple):
     """One phase of an operation."""
 
     delay: float
@@ -30,7 +30,7 @@ class Stream:
     """[channels, members]."""
     shapes: list[Loads] = field(default_factory=list)
     """For each pattern of flows that it uses, the links that each channel loads."""
-    operations: list[tuple[Burst, ...]] = field(default_factory=list)
+    operations: list[tuple[OperationPhase, ...]] = field(default_factory=list)
 
     def channels_of(self, ranks: NDArray[np.int64]) -> NDArray[np.int64]:
         order = np.argsort(self.ranks, axis=None, kind="stable")
@@ -43,9 +43,9 @@ class Program(NamedTuple):
 
     job: int
     ranks: NDArray[np.int64]
-    stretches: NDArray[np.float64]
+    slowdowns: NDArray[np.float64]
     """For each rank, the factor on the time of its work."""
     instructions: Table
     streams: list[Stream]
-    """By slot."""
+    """The stream that each slot of its instructions refers to."""
     starts_at: float = 0

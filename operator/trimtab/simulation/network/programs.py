@@ -9,7 +9,7 @@ import numpy as np
 from trimtab.common.errors import InputError
 from trimtab.simulation.network.model import Program, Stream
 from trimtab.simulation.network.routing import Floats
-from trimtab.simulation.network.streams import Queue, Streams
+from trimtab.simulation.network.streams import Streams, TransferQueue
 from trimtab.simulation.network.tables import AWAIT, END, INSTRUCTION, POST, WORK, Table
 from trimtab.simulation.training.costs import Costs
 from trimtab.simulation.training.outcome import AFTER, BEFORE
@@ -22,7 +22,7 @@ _Row = tuple[float, int, int, int]
 """An `INSTRUCTION`."""
 
 
-class Mark(NamedTuple):
+class TimelineMark(NamedTuple):
     """Instructions that make a bar of the timeline."""
 
     what: Pass | Transfer | str
@@ -34,15 +34,15 @@ class Thread(NamedTuple):
     stage: int
     background: bool
     program: Program
-    marks: list[Mark]
+    marks: list[TimelineMark]
 
 
-class _Writer:
+class _ProgramWriter:
     def __init__(self) -> None:
         self.slots: dict[Stream, int] = {}
         self.pieces: list[Table] = []
         self.length = 0
-        self.marks: list[Mark] = []
+        self.marks: list[TimelineMark] = []
 
     def post(self, stream: Stream, operation: int = 0) -> _Row:
         return 0, operation, self.slots.setdefault(stream, len(self.slots)), POST
@@ -56,10 +56,10 @@ class _Writer:
             self.pieces.append(_piece([piece]) if isinstance(piece, tuple) else piece)
             self.length += len(self.pieces[-1])
         if mark is not None:
-            self.marks.append(Mark(mark, first, self.length))
+            self.marks.append(TimelineMark(mark, first, self.length))
 
     def instructions(self, barrier: Stream) -> Table:
-        """A job's next iteration starts when all its ranks have ended this one."""
+        """Ends the program with a barrier, after which the job's next iteration starts, and returns it."""
         self.add((0, 0, 0, END), self.post(barrier), self.wait(barrier))
         return np.frombuffer(b"".join(piece.data for piece in self.pieces), INSTRUCTION)
 
@@ -75,16 +75,16 @@ def _piece(rows: Iterable[_Row]) -> Table:
 
 
 def write_job(
-    iteration: Iteration, streams: Streams, costs: Sequence[Costs], stretches: Floats, starts_at: float
+    iteration: Iteration, streams: Streams, costs: Sequence[Costs], slowdowns: Floats, starts_at: float
 ) -> Iterator[Thread]:
-    """`costs[stages]` time the work, and `stretches[ranks]` are the factors on each rank's."""
+    """Yields each stage's threads. `costs[stages]` time the work, and `slowdowns[ranks]` multiply it."""
     _refuse_if_too_long(iteration)
     for stage, ranks in enumerate(np.arange(iteration.layout.devices).reshape(iteration.layout.pp, -1)):
-        written = _Stage(iteration, stage, streams, costs[stage])
+        written = _StageWriter(iteration, stage, streams, costs[stage])
         for writer in (written.main, written.background):
             if writer is written.main or writer.length:
                 instructions = writer.instructions(streams.barrier)
-                program = Program(streams.job, ranks, stretches[ranks], instructions, list(writer.slots), starts_at)
+                program = Program(streams.job, ranks, slowdowns[ranks], instructions, list(writer.slots), starts_at)
                 yield Thread(stage, writer is written.background, program, writer.marks)
 
 
@@ -99,12 +99,12 @@ def _refuse_if_too_long(iteration: Iteration) -> None:
         )
 
 
-class _Stage:
+class _StageWriter:
     """Writes one stage's two programs, by the rules in `workload.operations`."""
 
     def __init__(self, iteration: Iteration, number: int, streams: Streams, costs: Costs) -> None:
         self.iteration, self.number, self.streams, self.costs = iteration, number, streams, costs
-        self.main, self.background = _Writer(), _Writer()
+        self.main, self.background = _ProgramWriter(), _ProgramWriter()
         stage = iteration.stages[number]
         self.main.add(_piece(self.steps(stage.before)), mark=BEFORE)
         gathers = [self.queue(chunk.gather) for chunk in stage.chunks]
@@ -122,7 +122,7 @@ class _Stage:
 
     def steps(self, steps: Sequence[Op]) -> Iterator[_Row]:
         for step in steps:
-            posted = step.transfer and self.streams.operation(self.number, step.transfer, Queue.STEPS)
+            posted = step.transfer and self.streams.operation(self.number, step.transfer, TransferQueue.STEPS)
             if posted:
                 yield self.main.post(*posted)
             if seconds := self.costs.work(step):
@@ -133,7 +133,7 @@ class _Stage:
     def blocks(self, blocks: Sequence[Block]) -> Table:
         rows: list[_Row] = []
         for block in blocks:
-            alongside = (self.streams.operation(self.number, one, Queue.ALONGSIDE) for one in block.alongside)
+            alongside = (self.streams.operation(self.number, one, TransferQueue.ALONGSIDE) for one in block.alongside)
             posted = list(filter(None, alongside))
             posts, waits = [self.main.post(*one) for one in posted], [self.main.wait(stream) for stream, _ in posted]
             lost = [(seconds, 0, 0, WORK)] if (seconds := self.costs.interference(block)) else []
@@ -144,7 +144,7 @@ class _Stage:
         """Hands transfers to the background thread; returns what waits for their end."""
         counts = defaultdict[Stream, int](int)
         for transfer in transfers:
-            if posted := self.streams.operation(self.number, transfer, Queue.BACKGROUND):
+            if posted := self.streams.operation(self.number, transfer, TransferQueue.BACKGROUND):
                 if not counts:
                     self.main.add(self.main.post(self.streams.doorbell))
                     self.background.add(self.background.wait(self.streams.doorbell))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from trimtab.common.compiled import kernel
 from trimtab.common.errors import InputError
 from trimtab.fabric.graph import SCALE_OUT, Graph
-from trimtab.simulation.collectives.traffic import SWITCH, Flows
+from trimtab.simulation.collectives.traffic import SWITCH, PhaseFlows
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -27,7 +27,7 @@ class Loads(NamedTuple):
     weights: Floats
 
 
-class _Map(NamedTuple):
+class _Adjacency(NamedTuple):
     """Node n's ways on are `first[n]:first[n + 1]`. A switch's lead only to other switches."""
 
     first_switch: int
@@ -51,11 +51,13 @@ class Router:
         ways = ways[np.argsort(origins[ways], kind="stable")]
         first = np.searchsorted(origins[ways], np.arange(graph.nodes + 1))
         hops = np.full((switches, switches), _FAR, dtype=np.int8)
-        self.map = _Map(graph.first_switch, first, targets[ways], ways, graph.planes[ways // 2] == SCALE_OUT, hops)
+        self.map = _Adjacency(
+            graph.first_switch, first, targets[ways], ways, graph.planes[ways // 2] == SCALE_OUT, hops
+        )
         _count_hops(self.map)
 
-    def route(self, nodes: Ints, flows: Flows) -> Loads:
-        """The same flows, between the members of each of `nodes[groups, members]`."""
+    def route(self, nodes: Ints, flows: PhaseFlows) -> Loads:
+        """Routes the same flows between the members of each of `nodes[groups, members]`."""
         with_switch = np.column_stack([nodes, np.full(len(nodes), SWITCH)])  # which SWITCH, being -1, indexes
         groups, links, weights, lost = _route(self.map, with_switch, *flows, len(self.graph.links), self.seed)
         if len(lost):
@@ -65,7 +67,7 @@ class Router:
 
 
 @kernel
-def _count_hops(ways: _Map) -> None:
+def _count_hops(ways: _Adjacency) -> None:
     queue = np.empty(len(ways.hops), np.int64)
     for origin, hops in enumerate(ways.hops):
         queue[0], hops[origin], head, tail = origin, 0, 0, 1
@@ -82,7 +84,7 @@ def _count_hops(ways: _Map) -> None:
 
 @kernel
 def _route(
-    ways: _Map, nodes: Ints, sources: Ints, destinations: Ints, shares: Floats, links: int, seed: int
+    ways: _Adjacency, nodes: Ints, sources: Ints, destinations: Ints, shares: Floats, links: int, seed: int
 ) -> tuple[Ints, Ints, Floats, Ints]:
     """The `Loads`, and the two ends of a flow that has no path, if there is one."""
     load, arriving = np.zeros(links), np.zeros(len(ways.first))
@@ -122,7 +124,7 @@ def _route(
 
 
 @kernel
-def _next_links(ways: _Map, node: int, source: int, destination: int, choices: Ints) -> int:
+def _next_links(ways: _Adjacency, node: int, source: int, destination: int, choices: Ints) -> int:
     """Puts the best ways on from a node into `choices`, and counts them. The scale-out network is a last resort."""
     count, best = 0, 2 * _FAR
     if node >= ways.first_switch:

@@ -13,7 +13,7 @@ from trimtab.simulation.network import engine
 from trimtab.simulation.network.folding import lay_out
 from trimtab.simulation.network.programs import Thread, write_job
 from trimtab.simulation.network.routing import Floats
-from trimtab.simulation.network.site import PLANES, Site
+from trimtab.simulation.network.site import PLANES, PlacedFabric
 from trimtab.simulation.network.streams import Streams
 from trimtab.simulation.network.tables import LANE, NOBODY, Table, table
 from trimtab.simulation.training import analytical
@@ -23,7 +23,7 @@ from trimtab.workload.operations import Group, Iteration
 MAX_STEPS = 1 << 30
 
 
-class Traffic(NamedTuple):
+class TrafficKind(NamedTuple):
     """The finest part of the traffic that can have a lane of its own."""
 
     job: int
@@ -32,8 +32,8 @@ class Traffic(NamedTuple):
     """The network whose ports set its pace."""
 
 
-class Service(NamedTuple):
-    """A lane. Traffic with equal services shares one."""
+class VirtualLane(NamedTuple):
+    """How a link serves a kind of traffic. Kinds that are given equal lanes share one."""
 
     priority: int = 0
     weight: int = 1
@@ -41,7 +41,7 @@ class Service(NamedTuple):
     """Tells apart lanes that are otherwise equal."""
 
 
-class Run(NamedTuple):
+class ScenarioRun(NamedTuple):
     seconds: list[float]
     """The first iteration of each job."""
     started: Floats
@@ -56,17 +56,17 @@ class Scenario:
         self, iterations: Sequence[Iteration], hardware: Hardware, options: NetworkOptions, fold: bool = True
     ) -> None:
         """`iterations` are the main job's, then those of `options.jobs`. Folding changes only the cost."""
-        self.site = site = Site(hardware, [iteration.layout.devices for iteration in iterations], options)
-        self.wires, stretches = site.wires(), site.stretches()
+        self.site = site = PlacedFabric(hardware, [iteration.layout.devices for iteration in iterations], options)
+        self.wires, slowdowns = site.wires(), site.slowdowns()
         self.delays = [0, *(job.delay_milliseconds / 1000 for job in options.jobs)]
         self.threads: list[Thread] = []
         for job, (iteration, devices, delay) in enumerate(zip(iterations, site.devices, self.delays, strict=True)):
             streams = Streams(job, iteration, devices, hardware, site.router)
             costs = stage_costs(hardware, iteration.layout)
-            self.threads += write_job(iteration, streams, costs, stretches[devices], delay)
+            self.threads += write_job(iteration, streams, costs, slowdowns[devices], delay)
         self.folded = folded = lay_out([thread.program for thread in self.threads], self.wires, fold)
         self.route_traffic = [
-            Traffic(stream.job, stream.group, PLANES[site.graph.planes[port // 2]])
+            TrafficKind(stream.job, stream.group, PLANES[site.graph.planes[port // 2]])
             if stream.group and port != NOBODY
             else None
             for stream, port in zip(folded.route_streams, folded.route_ports, strict=True)
@@ -84,7 +84,7 @@ class Scenario:
             self._refuse_endless_repeats([analytical.simulate(one, hardware).seconds for one in iterations])
 
     def _refuse_endless_repeats(self, seconds: Sequence[float]) -> None:
-        """Every job trains on until the last has ended its first iteration."""
+        """Refuses jobs of very different lengths: each trains on until the last has ended its first iteration."""
         delays, actors = np.array(self.delays), self.folded.programs.actors
         repeats = ((delays + seconds).max() - delays) / np.maximum(seconds, 1e-9)
         if (actors["stop"] - actors["first"]) @ repeats[self.actor_jobs] > MAX_STEPS:
@@ -94,11 +94,16 @@ class Scenario:
             )
 
     def run(
-        self, lanes: Mapping[Traffic, Service] | None = None, progress: Progress = silent, note_meetings: bool = False
-    ) -> Run:
-        """Traffic that `lanes` leaves out gets `Service()`. Threads may run one scenario at the same time."""
-        services = [(lanes or {}).get(traffic, Service()) if traffic else Service() for traffic in self.route_traffic]
-        distinct = sorted(set(services))
+        self,
+        lanes: Mapping[TrafficKind, VirtualLane] | None = None,
+        progress: Progress = silent,
+        note_meetings: bool = False,
+    ) -> ScenarioRun:
+        """Simulates an iteration; traffic that `lanes` leaves out takes the default lane. It is thread-safe."""
+        assigned = [
+            (lanes or {}).get(traffic, VirtualLane()) if traffic else VirtualLane() for traffic in self.route_traffic
+        ]
+        distinct = sorted(set(assigned))
         priorities, weights, _ = zip(*distinct, strict=True)
         programs, net = self.folded.programs, self.folded.net
         programs = programs._replace(
@@ -109,7 +114,7 @@ class Scenario:
         )
         lane_table = table(LANE, len(distinct), priority=priorities, weight=weights)
         net = net._replace(routes=net.routes.copy(), links=net.links.copy(), lanes=lane_table)
-        net.routes["lane"] = [distinct.index(service) for service in services]
+        net.routes["lane"] = [distinct.index(service) for service in assigned]
         if note_meetings:
             assert len(self.traffic) < 64, "the kinds on a link are noted in one word"
             net = net._replace(met=np.zeros((len(net.links), len(self.traffic), len(self.traffic))))
@@ -117,15 +122,15 @@ class Scenario:
         engine.run(programs, net, progress)
         ended = programs.actors["ended"]
         ends = [float(ended[self.actor_jobs == job].max()) - delay for job, delay in enumerate(self.delays)]
-        return Run(ends, programs.started, net.routes, net.met)
+        return ScenarioRun(ends, programs.started, net.routes, net.met)
 
-    def link_bytes(self, run: Run) -> Floats:
+    def link_bytes(self, run: ScenarioRun) -> Floats:
         """What one link of each class has carried."""
         routes, links, weights = self.folded.crossings
         carried = np.bincount(links, weights * run.routes["moved"][routes], len(self.folded.link_classes.first))
         return carried.astype(np.float64)
 
-    def meetings(self, run: Run) -> dict[tuple[Traffic, Traffic], tuple[float, int]]:
+    def meetings(self, run: ScenarioRun) -> dict[tuple[TrafficKind, TrafficKind], tuple[float, int]]:
         """The kinds of traffic that were on a tight link at one time, with the most seconds on one link, and its class.
 
         Only their lanes mattered: any lanes that rank each of these pairs the same way give the very same run.

@@ -11,7 +11,7 @@ from trimtab.common.progress import Progress, silent
 from trimtab.fabric.groups import Layout
 from trimtab.fabric.hardware import PRESETS, Hardware
 from trimtab.simulation.network.breakdown import outcome_of
-from trimtab.simulation.network.scenario import Run, Scenario, Service, Traffic
+from trimtab.simulation.network.scenario import Scenario, ScenarioRun, TrafficKind, VirtualLane
 from trimtab.simulation.network.site import PLANES
 from trimtab.simulation.training.outcome import Outcome
 from trimtab.workload.operations import Chunk, Collective, Group, Iteration, Op, Stage, Transfer
@@ -39,9 +39,9 @@ def simulate(
     progress: Progress = silent,
     policy: PolicyLanes | None = None,
 ) -> tuple[Outcome, NetworkSummary]:
-    """`iterations` are the main job's, then those of `options.jobs`. The outcome is the main job's."""
+    """Runs the main job, `iterations[0]`, beside those of `options.jobs`; the outcome is the main job's."""
     scenario = Scenario(iterations, hardware, options)
-    run = scenario.run({traffic: service_of(traffic, options, policy) for traffic in scenario.traffic}, progress)
+    run = scenario.run({traffic: lane_of(traffic, options, policy) for traffic in scenario.traffic}, progress)
     return outcome_of(scenario, run), summary_of(scenario, run)
 
 
@@ -52,17 +52,19 @@ def precompile() -> None:
     simulate([Iteration(Layout(2), (stage,), micro_batches=1)], PRESETS["h100"], NetworkOptions())
 
 
-def service_of(traffic: Traffic, options: NetworkOptions, policy: PolicyLanes | None = None) -> Service:
-    """The options' lanes come first. A policy marks only the main job's traffic."""
+def lane_of(traffic: TrafficKind, options: NetworkOptions, policy: PolicyLanes | None = None) -> VirtualLane:
+    """Returns the first of the options' lanes that matches, or else the policy's, which marks only the main job."""
     planes = (None, traffic.plane, Plane.SCALE_UP) if traffic.plane is Plane.HOST else (None, traffic.plane)
     for number, lane in enumerate(options.lanes, 1):
         carried = CLASS_OF[traffic.group] in (lane.traffic or TrafficClass)
         if carried and lane.job in (None, options.job_names[traffic.job]) and lane.plane in planes:
-            return Service(lane.priority, lane.weight, number)
-    return Service(policy.priority(traffic.plane, None if traffic.job else traffic.group)) if policy else Service()
+            return VirtualLane(lane.priority, lane.weight, number)
+    return (
+        VirtualLane(policy.priority(traffic.plane, None if traffic.job else traffic.group)) if policy else VirtualLane()
+    )
 
 
-def summary_of(scenario: Scenario, run: Run) -> NetworkSummary:
+def summary_of(scenario: Scenario, run: ScenarioRun) -> NetworkSummary:
     names = scenario.site.options.job_names
     return NetworkSummary(
         jobs=[JobTime(name=name, iteration_seconds=time) for name, time in zip(names, run.seconds, strict=True)],
@@ -71,7 +73,7 @@ def summary_of(scenario: Scenario, run: Run) -> NetworkSummary:
     )
 
 
-def _delays(scenario: Scenario, run: Run) -> Iterator[TrafficDelay]:
+def _delays(scenario: Scenario, run: ScenarioRun) -> Iterator[TrafficDelay]:
     busy, quiet = defaultdict[TrafficClass, float](float), defaultdict[TrafficClass, float](float)
     folded = scenario.folded
     at_full_rate = run.routes["moved"] / scenario.wires.port_rates[folded.route_ports]
@@ -84,7 +86,7 @@ def _delays(scenario: Scenario, run: Run) -> Iterator[TrafficDelay]:
             yield TrafficDelay(traffic=kind, slowdown=round(busy[kind] / quiet[kind], 4))
 
 
-def _busiest_links(scenario: Scenario, run: Run) -> Iterator[BusyLink]:
+def _busiest_links(scenario: Scenario, run: ScenarioRun) -> Iterator[BusyLink]:
     classes = scenario.folded.link_classes
     elapsed = max(seconds + delay for seconds, delay in zip(run.seconds, scenario.delays, strict=True))
     shares = (scenario.link_bytes(run) / scenario.wires.capacities[classes.first] / elapsed).round(6)

@@ -10,14 +10,14 @@ from trimtab.common.errors import InputError
 from trimtab.fabric.groups import Ranks
 from trimtab.fabric.hardware import Hardware
 from trimtab.fabric.wiring import wire
-from trimtab.simulation.network.folding import Wires
+from trimtab.simulation.network.folding import LinkRates
 from trimtab.simulation.network.routing import ADAPTIVE, Floats, Router
 
 PLANES = tuple(Plane)
 """By their numbers in a `Graph`."""
 
 
-class Site:
+class PlacedFabric:
     def __init__(self, hardware: Hardware, job_sizes: Sequence[int], options: NetworkOptions) -> None:
         if sum(job_sizes) > MAX_NETWORK_DEVICES:
             raise InputError(
@@ -36,15 +36,15 @@ class Site:
         self.graph = wire(hardware, needed, separate_spines=hashed)
         self.router = Router(self.graph, options.seed if hashed else ADAPTIVE)
 
-    def stretches(self) -> Floats:
+    def slowdowns(self) -> Floats:
         """For each device, the factor on the time of its work."""
-        stretches = np.ones(self.graph.devices)
+        slowdowns = np.ones(self.graph.devices)
         for number, slow in enumerate(self.options.slow_devices):
             self._check_device(f"network.slowDevices.{number}", slow.device)
-            stretches[slow.device] = max(stretches[slow.device], 100 / slow.speed_percent)
-        return stretches
+            slowdowns[slow.device] = max(slowdowns[slow.device], 100 / slow.speed_percent)
+        return slowdowns
 
-    def wires(self) -> Wires:
+    def wires(self) -> LinkRates:
         graph, hardware = self.graph, self.hardware
         efficiencies = np.array([link.efficiency for link in (hardware.scale_up, hardware.scale_out, hardware.host)])
         rates = graph.bandwidths * efficiencies[graph.planes]
@@ -52,7 +52,7 @@ class Site:
         for number, slow in enumerate(self.options.slow_links):
             cables = self._cables(f"network.slowLinks.{number}", slow)
             speeds[cables] = np.minimum(speeds[cables], slow.speed_percent / 100)
-        return Wires(
+        return LinkRates(
             (rates * speeds).repeat(2), np.where(graph.ends[:, 0] < graph.first_switch, rates, np.inf).repeat(2)
         )
 
@@ -80,7 +80,7 @@ class Site:
 
 
 def place_jobs(sizes: Sequence[int], devices_per_node: int, placement: NodeAssignment) -> list[Ranks]:
-    """Jobs never share a node."""
+    """Returns each job's devices. Jobs never share a node."""
     nodes = [-(-size // devices_per_node) for size in sizes]
     owners = np.repeat(np.arange(len(sizes)), nodes)
     if placement is NodeAssignment.INTERLEAVED:

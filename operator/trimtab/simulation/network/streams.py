@@ -8,19 +8,19 @@ from trimtab.common.errors import InputError
 from trimtab.fabric.groups import Ranks, groups_of_stage, rank_groups, stage_pairs
 from trimtab.fabric.hardware import Hardware
 from trimtab.fabric.span import Span, span_of
-from trimtab.simulation.collectives.phases import Pattern, Phase
+from trimtab.simulation.collectives.phases import CollectivePhase, Pattern
 from trimtab.simulation.collectives.timing import ACROSS_STAGES, plan_collective
-from trimtab.simulation.collectives.traffic import Flows, flows_of
-from trimtab.simulation.network.model import Burst, Stream
+from trimtab.simulation.collectives.traffic import PhaseFlows, flows_of
+from trimtab.simulation.network.model import OperationPhase, Stream
 from trimtab.simulation.network.routing import Router
 from trimtab.workload.operations import Collective, Group, Iteration, Transfer
 
 MAX_FLOWS = 1 << 24
 
-_FIRST_TO_SECOND = Flows(np.array([0]), np.array([1]), np.ones(1))
+_FIRST_TO_SECOND = PhaseFlows(np.array([0]), np.array([1]), np.ones(1))
 
 
-class Queue(Enum):
+class TransferQueue(Enum):
     """Transfers of one group run in turn if they are in one queue, and share its links if they are not."""
 
     STEPS = auto()
@@ -33,22 +33,22 @@ class Streams:
         """`devices[ranks]` says where the job runs."""
         self.job, self.iteration, self.devices, self.hardware, self.router = job, iteration, devices, hardware, router
         ranks = np.arange(len(devices))
-        self.barrier = Stream(job, None, ranks[None], operations=[(Burst(0),)])
-        self.doorbell = Stream(job, None, ranks[:, None], operations=[(Burst(0),)])
-        """By which a rank wakes its background thread."""
-        self._streams: dict[tuple[int, Group, Queue], Stream] = {}
+        self.barrier = Stream(job, None, ranks[None], operations=[(OperationPhase(0),)])
+        self.doorbell = Stream(job, None, ranks[:, None], operations=[(OperationPhase(0),)])
+        """The stream by which a rank wakes its background thread."""
+        self._streams: dict[tuple[int, Group, TransferQueue], Stream] = {}
         self._hops: dict[tuple[int, int, bool], Stream] = {}
         self._posted: dict[tuple[Stream, Transfer], tuple[Stream, int] | None] = {}
         self._shapes: dict[tuple[Stream, Pattern | Collective, int], int] = {}
 
-    def operation(self, stage: int, transfer: Transfer, queue: Queue) -> tuple[Stream, int] | None:
+    def operation(self, stage: int, transfer: Transfer, queue: TransferQueue) -> tuple[Stream, int] | None:
         """The stream, and the transfer's number among its operations; None in a group of one."""
         stream = self._stream(stage, transfer.group, queue)
         if (stream, transfer) not in self._posted:
-            bursts = self._host(stream, transfer) if transfer.group is Group.HOST else self._bursts(stream, transfer)
-            self._posted[stream, transfer] = (stream, len(stream.operations)) if bursts else None
-            if bursts:
-                stream.operations.append(bursts)
+            phases = self._host(stream, transfer) if transfer.group is Group.HOST else self._phases(stream, transfer)
+            self._posted[stream, transfer] = (stream, len(stream.operations)) if phases else None
+            if phases:
+                stream.operations.append(phases)
         return self._posted[stream, transfer]
 
     def hop(self, stage: int, receiver: int, backward: bool) -> Stream:
@@ -58,11 +58,11 @@ class Streams:
             pairs, size = stage_pairs(self.iteration.layout, stage, receiver), self.iteration.send.bytes
             devices = self.devices[pairs]
             (timed,) = plan_collective(self.hardware, Collective.SEND, size, span_of(self.hardware, devices)).phases
-            loads, burst = self.router.route(devices, _FIRST_TO_SECOND), Burst(timed.overhead, size)
-            self._hops[stage, receiver, backward] = Stream(self.job, Group.PP, pairs, [loads], [(burst,)])
+            loads, phase = self.router.route(devices, _FIRST_TO_SECOND), OperationPhase(timed.overhead, size)
+            self._hops[stage, receiver, backward] = Stream(self.job, Group.PP, pairs, [loads], [(phase,)])
         return self._hops[stage, receiver, backward]
 
-    def _stream(self, stage: int, group: Group, queue: Queue) -> Stream:
+    def _stream(self, stage: int, group: Group, queue: TransferQueue) -> Stream:
         layout = self.iteration.layout
         key = (0 if group in ACROSS_STAGES else stage, group, queue)
         if key not in self._streams:
@@ -71,32 +71,32 @@ class Streams:
             self._streams[key] = Stream(self.job, group, own)
         return self._streams[key]
 
-    def _host(self, stream: Stream, transfer: Transfer) -> tuple[Burst, ...]:
+    def _host(self, stream: Stream, transfer: Transfer) -> tuple[OperationPhase, ...]:
         key = (stream, transfer.collective, 0)
         if key not in self._shapes:
             devices = self.devices[stream.ranks]
             ends = np.hstack([devices, devices + self.router.graph.devices])
             self._add_shape(key, ends if transfer.collective is Collective.TO_HOST else ends[:, ::-1], _FIRST_TO_SECOND)
-        return (Burst(self.hardware.host.latency, transfer.bytes, self._shapes[key]),)
+        return (OperationPhase(self.hardware.host.latency, transfer.bytes, self._shapes[key]),)
 
-    def _bursts(self, stream: Stream, transfer: Transfer) -> tuple[Burst, ...]:
+    def _phases(self, stream: Stream, transfer: Transfer) -> tuple[OperationPhase, ...]:
         devices = self.devices[stream.ranks]
         span = span_of(self.hardware, devices)
-        bursts = []
+        phases = []
         for phase, overhead, _ in plan_collective(self.hardware, transfer.collective, transfer.bytes, span).phases:
             key = (stream, phase.pattern, phase.distance)
             if key not in self._shapes:
                 _refuse_if_too_many_flows(transfer, phase, span, len(self.devices))
                 self._add_shape(key, devices, flows_of(phase.pattern, phase.distance, span))
-            bursts.append(Burst(overhead, transfer.bytes * phase.volume, self._shapes[key]))
-        return tuple(bursts)
+            phases.append(OperationPhase(overhead, transfer.bytes * phase.volume, self._shapes[key]))
+        return tuple(phases)
 
-    def _add_shape(self, key: tuple[Stream, Pattern | Collective, int], nodes: Ranks, flows: Flows) -> None:
+    def _add_shape(self, key: tuple[Stream, Pattern | Collective, int], nodes: Ranks, flows: PhaseFlows) -> None:
         self._shapes[key] = len(key[0].shapes)
         key[0].shapes.append(self.router.route(nodes, flows))
 
 
-def _refuse_if_too_many_flows(transfer: Transfer, phase: Phase, span: Span, devices: int) -> None:
+def _refuse_if_too_many_flows(transfer: Transfer, phase: CollectivePhase, span: Span, devices: int) -> None:
     channels = span.local if span.cells > 1 else 1
     pairs = {Pattern.ALL_PAIRS: span.ranks, Pattern.CELL_PAIRS: span.local, Pattern.RAIL_PAIRS: span.cells}
     peers = pairs.get(phase.pattern, channels if phase.pattern in (Pattern.RING, Pattern.CHAIN, Pattern.TREE) else 1)

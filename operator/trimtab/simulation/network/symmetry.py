@@ -37,7 +37,7 @@ def colour(*columns: NDArray[np.generic]) -> Colours:
 
 
 def classes_of(colours: Colours) -> Classes:
-    """Numbered in order of appearance."""
+    """Groups equal colours into classes, numbered in order of appearance."""
     _, first, of = np.unique(colours, return_index=True, return_inverse=True)
     return Classes(np.argsort(np.argsort(first))[of], np.sort(first))
 

@@ -33,7 +33,7 @@ ACTOR = _record(
     ports=int,  # the first of its ports
     blocked_on=int,
     clock=float,  # runs ahead of the simulation until the actor has to wait
-    stretch=float,  # of its work
+    slowdown=float,  # of its work
     ended=float,  # the end of its first iteration
     traced=bool,
 )

@@ -12,7 +12,7 @@ import numpy as np
 from trimtab.fabric.hardware import MICROSECOND, Hardware
 from trimtab.fabric.span import Span, span_of
 from trimtab.placement.scoring import Floats
-from trimtab.simulation.collectives.phases import Pattern, Phase
+from trimtab.simulation.collectives.phases import CollectivePhase, Pattern
 from trimtab.simulation.collectives.ports import seconds_per_byte
 
 FIXED_SECONDS = 35 * MICROSECOND
@@ -66,5 +66,5 @@ class Exchange:
         """Seconds for each byte that a rank gets from all the ranks of `span`, itself among them."""
         if span.ranks == 1:
             return 0
-        phase = Phase(Pattern.ALL_PAIRS, 1 - 1 / span.ranks)
+        phase = CollectivePhase(Pattern.ALL_PAIRS, 1 - 1 / span.ranks)
         return phase.volume * seconds_per_byte(self.hardware, phase, span)

@@ -14,7 +14,7 @@ from trimtab.workload.operations import Collective, Group
 SMALLEST_FORWARD_BYTES = 4096
 
 
-class Table(NamedTuple):
+class BusbwModel(NamedTuple):
     workload: AicbWorkload
     bandwidths: Bandwidths
     devices: int
@@ -22,7 +22,7 @@ class Table(NamedTuple):
     hidden: HiddenShares
 
     def costs(self) -> list[RowCosts]:
-        """Of each row's forward, input-gradient and weight-gradient collective."""
+        """Times each row's forward, input-gradient and weight-gradient collective."""
         workload, hidden = self.workload, self.hidden
         dp = workload.layout(self.devices).dp
         costs = []
@@ -99,5 +99,5 @@ class Table(NamedTuple):
 
 
 def _account(row: AicbRow) -> Group:
-    """SimAI books the input gradient's collective with the forward one, whatever its own group."""
+    """The group under which SimAI books a row's forward and input-gradient collectives."""
     return Group.EP if row.forward.group is Group.EP else Group.TP

@@ -10,7 +10,7 @@ from trimtab.common.errors import InputError
 from trimtab.simulation.collectives.timing import transfer_seconds
 from trimtab.simulation.simai.busbw import read_busbw
 from trimtab.simulation.simai.end_to_end import Cost, RowCosts, encode_end_to_end
-from trimtab.simulation.simai.table import Table
+from trimtab.simulation.simai.table import BusbwModel
 from trimtab.tasks.simulation.prediction import IterationPrediction, sizes, traffic_rows
 from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Result
@@ -33,7 +33,7 @@ def run_file(
 ) -> Result[SimulationSummary]:
     workload = read_workload(path)
     if busbw:
-        table = Table(workload, read_busbw(busbw), simulator.devices, simulator.hardware.devices_per_node, hidden)
+        table = BusbwModel(workload, read_busbw(busbw), simulator.devices, simulator.hardware.devices_per_node, hidden)
         prediction, costs = _by_table(table)
     else:
         prediction, costs = _by_simulator(workload, hidden, simulator)
@@ -46,7 +46,7 @@ def run_file(
     return replace(prediction, files=files, warnings=warnings).result(name)
 
 
-def _by_table(table: Table) -> tuple[IterationPrediction, list[RowCosts]]:
+def _by_table(table: BusbwModel) -> tuple[IterationPrediction, list[RowCosts]]:
     workload, costs = table.workload, table.costs()
     calls = Counter[tuple[Transfer, float]]()
     for row, own in zip(workload.rows, costs, strict=True):
