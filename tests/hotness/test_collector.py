@@ -27,7 +27,7 @@ from trimtab.api.placement.spec import Phase
 from trimtab.api.placement.summary import revision_of
 from trimtab.common.errors import InputError
 from trimtab.hotness.collector import fleet, payload
-from trimtab.hotness.collector.history import LEVELS, MARKS_PER_LEVEL, History, Mark
+from trimtab.hotness.collector.history import LEVELS, SNAPSHOTS_PER_LEVEL, Snapshot, SnapshotHistory
 from trimtab.hotness.collector.sidecar import Collector
 from trimtab.hotness.dumps import read
 from trimtab.hotness.formats.mindie.tail import Tail
@@ -209,12 +209,12 @@ def test_only_recent_windows_are_served(collector, tmp_path):
 
 
 def test_history_is_bounded_and_covers_any_window():
-    history = History(Mark(0, 0, None))
+    history = SnapshotHistory(Snapshot(0, 0, None))
     for number in range(1, 50_001):
-        history.add(Mark(number, number, None))
+        history.add(Snapshot(number, number, None))
     for reach in (100, 3000, 49_000):
         marks = history.since(50_000 - reach)
-        assert 64 <= len(marks) <= MARKS_PER_LEVEL
+        assert 64 <= len(marks) <= SNAPSHOTS_PER_LEVEL
         assert marks[0].time < 50_000 - reach <= marks[1].time
         assert marks[-1].time > 50_000 - reach / 60
     assert len({mark.number for reach in range(17) for mark in history.since(50_000 - 2**reach)}) < 65 * LEVELS

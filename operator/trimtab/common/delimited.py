@@ -28,7 +28,7 @@ _SUMMARY_HEADING = re.compile(r"(grand)?total|sum|mean|average|avg|median|min|ma
 _MAX_LABEL_COLUMNS = 3  # pandas adds one each time that a file goes through it
 
 
-class Row(NamedTuple):
+class CsvRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -96,7 +96,7 @@ def parse_matrix(text: str, source: object, first_line: int = 1, bare: bool = Fa
         with suppress(ValueError):  # as a program writes it: no need to look at each cell
             return np.loadtxt(io.StringIO(text), np.int64, delimiter=",", comments=None, ndmin=2).astype(np.float64)
     separator = _likeliest_separator(text, source)
-    rows = [Row(line + first_line - 1, _trimmed(cells)) for line, cells in _rows(text, separator, source)]
+    rows = [CsvRow(line + first_line - 1, _trimmed(cells)) for line, cells in _rows(text, separator, source)]
     header, rows = ([], rows) if bare and rows else _split_header(rows, separator, source)
     width = max(len(rows[0].cells), len(header))
     for row in rows:
@@ -116,25 +116,25 @@ def parse_matrix(text: str, source: object, first_line: int = 1, bare: bool = Fa
     return np.array(matrix, np.float64).reshape(len(rows), len(places))
 
 
-def _rows(text: str, separator: str, source: object) -> Iterator[Row]:
+def _rows(text: str, separator: str, source: object) -> Iterator[CsvRow]:
     """The rows that hold anything."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
-                yield Row(reader.line_num, cells)
+                yield CsvRow(reader.line_num, cells)
     except csv.Error as error:
         raise InputError(f"{source}, line {reader.line_num}: not CSV ({error}); check its quotes.") from error
 
 
-def _head(text: str, separator: str, source: object) -> list[Row]:
-    rows: list[Row] = []
+def _head(text: str, separator: str, source: object) -> list[CsvRow]:
+    rows: list[CsvRow] = []
     with suppress(InputError):  # under the wrong separator, a whole line is one huge cell
         rows.extend(islice(_rows(text[:HEAD_CHARACTERS], separator, source), MAX_TITLE_ROWS))
     return rows
 
 
-def _find_header(text: str, source: object, required: Sequence[str]) -> tuple[str, Row]:
+def _find_header(text: str, source: object, required: Sequence[str]) -> tuple[str, CsvRow]:
     missing = list(required)
     for separator in SEPARATORS:
         for row in _head(text, separator, source):
@@ -158,7 +158,7 @@ def _likeliest_separator(text: str, source: object) -> str:
     return max(SEPARATORS + " ", key=merit)
 
 
-def _split_header(rows: list[Row], separator: str, source: object) -> tuple[list[str], list[Row]]:
+def _split_header(rows: list[CsvRow], separator: str, source: object) -> tuple[list[str], list[CsvRow]]:
     """The header's cells, if there is one, and the rows of numbers below it."""
     rows = [row for row in rows if len(row.cells) > 1 or not row.cells[0].startswith("#")]
     for start, row in enumerate(rows[:MAX_TITLE_ROWS]):
@@ -200,7 +200,7 @@ def _label_columns(header: list[str]) -> list[int]:
     return places if len(places) < len(header) and len(places) <= _MAX_LABEL_COLUMNS else []
 
 
-def _rows_in_order(rows: list[Row], header: list[str], labels: list[int], source: object) -> list[Row]:
+def _rows_in_order(rows: list[CsvRow], header: list[str], labels: list[int], source: object) -> list[CsvRow]:
     layer_columns = [place for place in labels if header and _LAYER_HEADING.fullmatch(_plain(header[place]))]
     names = [row.cells[(layer_columns or labels)[-1]] for row in rows]
     if layer_columns and len(set(names)) < len(names):
@@ -237,7 +237,7 @@ def _number_in(label: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def _refuse_thousands_points(rows: list[Row], places: list[int], source: object) -> None:
+def _refuse_thousands_points(rows: list[CsvRow], places: list[int], source: object) -> None:
     """Among whole numbers, `12.345` is as likely twelve thousand as twelve."""
     pointed = [(row.line, row.cells[place]) for row in rows for place in places if "." in row.cells[place]]
     if 0 < len(pointed) < len(rows) * len(places) and all(_GROUPED.fullmatch(cell) for _, cell in pointed):
@@ -246,7 +246,7 @@ def _refuse_thousands_points(rows: list[Row], places: list[int], source: object)
                 raise _ambiguous(cell, f"{source}, line {line}")
 
 
-def _row_numbers(row: Row, places: list[int], separator: str, source: object) -> list[float]:
+def _row_numbers(row: CsvRow, places: list[int], separator: str, source: object) -> list[float]:
     where = f"{source}, line {row.line}, column"
     return [_required_number(row.cells[place], separator, f"{where} {place + 1}") for place in places]
 

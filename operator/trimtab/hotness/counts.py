@@ -1,14 +1,18 @@
-"""Checks that an array from a file is token counts, and that there are enough of them to plan for."""
+"""What every reader does with its numbers: checks that they are counts of all ranks, and maps slots to experts."""
 
+from collections.abc import Collection
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trimtab.api.placement.spec import MAX_DEVICES
 from trimtab.common.errors import InputError
 from trimtab.hotness.limits import MAX_COUNT, check_model
-from trimtab.hotness.model import Hotness
+from trimtab.hotness.model import Counts, Hotness
 
+GIVE_TABLE = "give that table with --recorded-under (in an ExpertPlacement, hotness.recordedUnder)"
 # Shares and averages are scaled up by powers of ten until a typical one is this large, so rounding costs nothing.
 PRECISE_COUNT = 1000
 # With fewer tokens for the mean expert, chance alone moves its count by over a tenth.
@@ -42,7 +46,7 @@ def checked_counts(values: NDArray[Any], source: object) -> tuple[NDArray[Any], 
     return whole, (f"{source} holds fractions, not token counts; they were multiplied by {scale:g} and rounded.",)
 
 
-def judged(hotness: Hotness, source: object) -> Hotness:
+def require_traffic(hotness: Hotness, source: object) -> Hotness:
     """Refuses traffic that is too little to plan for, and warns of a small sample."""
     check_total(hotness.counts, source)
     per_expert = hotness.counts.sum(axis=(0, 2)).max(initial=0) / hotness.experts
@@ -62,3 +66,31 @@ def check_total(counts: NDArray[Any], source: object) -> None:
     """So that no later sum can overflow."""
     if counts.sum(dtype=np.float64) > 2.0**60:
         raise InputError(f"{source} counts over 2^60 tokens in all, which no recording does; check the file.")
+
+
+def by_expert(windows: NDArray[Any], ids: NDArray[Any], experts: int) -> Counts:
+    """[n, layers, experts] from `windows[n, layers, slots]`: replicas add up, and ids from `experts` on are dropped."""
+    layers = len(ids)
+    routed = (ids < experts).ravel()
+    targets = (ids + experts * np.arange(layers)[:, None]).ravel()[routed]
+    counts = np.zeros((len(windows), layers * experts), np.int64)
+    for row, window in zip(counts, windows, strict=True):
+        np.add.at(row, targets, window.ravel()[routed].astype(np.int64, copy=False))
+    return counts.reshape(-1, layers, experts)
+
+
+def check_ranks(present: Collection[int], expected: int, source: object) -> None:
+    if expected > MAX_DEVICES:
+        raise InputError(f"{source} has over {MAX_DEVICES} ranks, which is the limit; check the file names.")
+    if missing := [rank for rank in range(expected) if rank not in present]:
+        raise InputError(
+            f"{source}: {name_ranks(missing)} missing; gather the files of every rank, from all nodes of the instance."
+        )
+
+
+def name_ranks(ranks: list[int]) -> str:
+    """Such as `ranks 2, 8-15 are`."""
+    runs = [[rank for _, rank in run] for _, run in groupby(enumerate(ranks), lambda pair: pair[1] - pair[0])]
+    names = [str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs]
+    listed = ", ".join(names[:8]) + (" and more" if len(names) > 8 else "")
+    return f"rank {listed} is" if len(ranks) == 1 else f"ranks {listed} are"

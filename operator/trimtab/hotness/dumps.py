@@ -6,14 +6,16 @@ from pathlib import Path
 from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
-from trimtab.hotness.counts import judged
+from trimtab.hotness.counts import require_traffic
+from trimtab.hotness.formats.arrays import FORMS
+from trimtab.hotness.formats.folders import list_files
 from trimtab.hotness.formats.mindie.config import CONFIG_NAME
-from trimtab.hotness.formats.mindie.dump import MindieDump
-from trimtab.hotness.formats.mindie.folders import find_instances, list_files, rank_name
-from trimtab.hotness.formats.registry import FORMS, is_dump, read_files
-from trimtab.hotness.formats.series import Series
-from trimtab.hotness.formats.totals import read_summed
-from trimtab.hotness.model import Hotness
+from trimtab.hotness.formats.mindie.dump import MindieReader
+from trimtab.hotness.formats.mindie.rank_files import find_instances, rank_name
+from trimtab.hotness.formats.mindie.summed import read_summed
+from trimtab.hotness.formats.registry import format_of, read_files
+from trimtab.hotness.model import Dump, Hotness
+from trimtab.hotness.windows import WindowSeries
 
 
 def read(
@@ -42,18 +44,17 @@ def _read(
     path: Path, phase: Phase | None, recorded_under: Path | None, skip_windows: int, progress: Progress
 ) -> Iterable[tuple[Phase, Hotness]]:
     """Decode first. A phase of a MindIE dump is read only when it is asked for."""
-    files = list_files(path)
-    if named := {name.phase for file in files if (name := rank_name(file))}:
+    dump = Dump(path, list_files(path), recorded_under, skip_windows, progress)
+    if named := {name.phase for file in dump.files if (name := rank_name(file))}:
         for chosen in _choose(named, phase, path):
-            dump = MindieDump(files, chosen, recorded_under, skip_windows, progress)
-            yield chosen, judged(_read_rank_files(dump), f"{path} ({chosen.lower()})")
+            yield chosen, require_traffic(_read_rank_files(dump, chosen), f"{path} ({chosen.lower()})")
         return
-    series: dict[Phase, Series] = {}
-    dumps = _dump_files(path, files)
-    for file, hotness in read_files(dumps, recorded_under, progress):
-        series.setdefault(hotness.phase or phase or Phase.DECODE, Series(skip_windows)).add(hotness, file)
+    series: dict[Phase, WindowSeries] = {}
+    dumps = _dump_files(path, dump.files)
+    for file, hotness in read_files(dumps, dump):
+        series.setdefault(hotness.phase or phase or Phase.DECODE, WindowSeries(skip_windows)).add(hotness, file)
     for chosen in _choose(series.keys(), phase, path):
-        yield chosen, judged(series[chosen].joined(recorded_under), path).warned(*_mixed_phases(path, dumps))
+        yield chosen, require_traffic(series[chosen].joined(recorded_under), path).warned(*_mixed_phases(path, dumps))
 
 
 def _choose(present: Iterable[Phase], wanted: Phase | None, path: Path) -> list[Phase]:
@@ -66,13 +67,13 @@ def _choose(present: Iterable[Phase], wanted: Phase | None, path: Path) -> list[
     return [wanted] if wanted else phases
 
 
-def _read_rank_files(dump: MindieDump) -> Hotness:
-    instances = find_instances(dump.files, dump.phase)
-    if any(map(dump.config_file, instances)):
-        return dump.read(instances)
-    series = Series(dump.skip_windows)
+def _read_rank_files(dump: Dump, phase: Phase) -> Hotness:
+    instances, reader = find_instances(dump.files, phase), MindieReader(dump, phase)
+    if any(map(reader.config_file, instances)):
+        return reader.read(instances)
+    series = WindowSeries(dump.skip_windows)
     for instance in instances:
-        series.add(read_summed(instance, dump.phase), instance.place)
+        series.add(read_summed(instance, phase), instance.place)
     return series.joined(dump.recorded_under)
 
 
@@ -83,7 +84,7 @@ def _dump_files(root: Path, files: list[Path]) -> list[Path]:
             f"{root} has MindIE's config but no counter files such as decode_0.csv. Give the dump's whole folder; "
             "MindIE writes counters once it serves requests, and not while its service profiler is on."
         )
-    dumps = files if len(files) == 1 else [file for file in files if is_dump(file)]
+    dumps = files if len(files) == 1 else [file for file in files if format_of(file)]
     if not dumps:
         raise InputError(f"{root} holds no hotness dump; give {FORMS}.")
     return [file for file in dumps if file.parent == root] or dumps

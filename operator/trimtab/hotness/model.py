@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from trimtab.api.placement.spec import Phase
 from trimtab.common.printable import printable
+from trimtab.common.progress import Progress
 
 Counts = NDArray[np.int64]
 
@@ -60,3 +61,15 @@ class Hotness:
 
     def warned(self, *warnings: str) -> Self:
         return replace(self, warnings=tuple(dict.fromkeys(map(printable, self.warnings + warnings))))
+
+
+@dataclass(frozen=True)
+class Dump:
+    """A file or folder that was given as hotness, and how to read it."""
+
+    root: Path
+    files: list[Path]
+    """All that is in it. Nothing else is opened, whatever a file names."""
+    recorded_under: Path | None
+    skip_windows: int
+    progress: Progress

@@ -1,9 +1,10 @@
 """Packed hotness: any dump, by expert, in few enough windows to fit a ConfigMap."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from pydantic import Field
 from trimtab.api.base import Model
 from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
+from trimtab.common.reading import read_bytes
 from trimtab.hotness import container
 from trimtab.hotness.limits import MAX_CELLS, MAX_EXPERTS, MAX_LAYERS, check_model
-from trimtab.hotness.model import Hotness
+from trimtab.hotness.model import Dump, Hotness
 from trimtab.hotness.windows import merge_into
 
 MAGIC = b"trimtab-hotness"
@@ -25,7 +27,7 @@ APPLY_BYTES = (256 * 1024 - 4096) * 3 // 4
 SERVER_SIDE_BYTES = 1024 * 1024 - 1024
 
 
-class _Part(Model):
+class _PhaseHeader(Model):
     """One phase. Its arrays are the counts, then the samples if it has any."""
 
     phase: Phase | None = None
@@ -36,8 +38,8 @@ class _Part(Model):
     has_samples: bool
 
 
-class _Header(Model):
-    parts: list[_Part] = Field(min_length=1, max_length=len(Phase))
+class _PackedHeader(Model):
+    parts: list[_PhaseHeader] = Field(min_length=1, max_length=len(Phase))
 
 
 def pack(phases: Hotness | Sequence[Hotness], max_bytes: int | None = APPLY_BYTES) -> bytes:
@@ -66,7 +68,7 @@ def pack(phases: Hotness | Sequence[Hotness], max_bytes: int | None = APPLY_BYTE
 
 
 def unpack(content: bytes, source: object) -> list[Hotness]:
-    header, arrays = container.decode(MAGIC, content, _Header, 2 * MAX_CELLS, source)
+    header, arrays = container.decode(MAGIC, content, _PackedHeader, 2 * MAX_CELLS, source)
     damaged = InputError(f"{source} does not hold the arrays that it lists; pack the dump again.")
     if len(arrays) != sum(1 + part.has_samples for part in header.parts):
         raise damaged
@@ -85,9 +87,17 @@ def unpack(content: bytes, source: object) -> list[Hotness]:
     return phases
 
 
+def recognises(path: Path, head: bytes) -> bool:
+    return head.startswith(MAGIC)
+
+
+def read(paths: Sequence[Path], dump: Dump) -> Iterator[tuple[Path, Hotness]]:
+    return ((path, hotness) for path in paths for hotness in unpack(read_bytes(path), path))
+
+
 def _encode(phases: Sequence[Hotness]) -> bytes:
     parts = [
-        _Part(
+        _PhaseHeader(
             phase=part.phase,
             dense_layers=part.dense_layers,
             top_k=part.top_k,
@@ -100,4 +110,4 @@ def _encode(phases: Sequence[Hotness]) -> bytes:
     arrays: list[NDArray[Any]] = [
         array for part in phases for array in (part.counts, part.samples) if array is not None
     ]
-    return container.encode(MAGIC, _Header(parts=parts), arrays)
+    return container.encode(MAGIC, _PackedHeader(parts=parts), arrays)

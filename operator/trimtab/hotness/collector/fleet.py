@@ -12,9 +12,9 @@ from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
 from trimtab.hotness.collector import payload
 from trimtab.hotness.collector.payload import Payload, RankSnapshots
-from trimtab.hotness.counts import check_total, judged
+from trimtab.hotness.counts import check_total, name_ranks, require_traffic
 from trimtab.hotness.formats.mindie.config import CONFIG_NAME, DumpConfig
-from trimtab.hotness.formats.mindie.layout import Layout, layout_of, name_ranks
+from trimtab.hotness.formats.mindie.layout import SlotLayout, layout_of
 from trimtab.hotness.limits import MAX_CELLS
 from trimtab.hotness.model import Counts, Hotness
 from trimtab.hotness.windows import fold_idle, interleave, merge_into
@@ -25,7 +25,7 @@ CLOCK_SKEW_MILLISECONDS = 30_000
 
 
 @dataclass(frozen=True)
-class Instance:
+class InstanceBalance:
     observed_imbalance: float
     revision: str | None
     """None when it runs no table."""
@@ -36,14 +36,14 @@ class Instance:
 class Fleet:
     hotness: Hotness | None
     """None when no instance is whole, or there is too little traffic; the warnings say which."""
-    instances: dict[str, Instance]
+    instances: dict[str, InstanceBalance]
     """Those that were used."""
     newest: datetime | None
     """When the newest window ended."""
     warnings: tuple[str, ...]
 
 
-class _Traffic(NamedTuple):
+class _InstanceWindows(NamedTuple):
     counts: Counts
     peak: float
     mean: float
@@ -55,7 +55,7 @@ class _Traffic(NamedTuple):
 
 def merge(payloads: Mapping[str, Sequence[bytes]], phase: Phase, devices: int) -> Fleet:
     """`payloads` has each instance's answers, one for each pod. An instance needs at least `devices` ranks."""
-    used: dict[str, _Traffic] = {}
+    used: dict[str, _InstanceWindows] = {}
     warnings: list[str] = []
     for name in sorted(payloads):
         try:
@@ -72,17 +72,19 @@ def merge(payloads: Mapping[str, Sequence[bytes]], phase: Phase, devices: int) -
     if not used:
         return Fleet(None, {}, None, tuple(warnings) or ("No pod answered; check the selector and the port.",))
     try:
-        hotness = judged(_joined(list(used.values()), phase), "The collected traffic")
+        hotness = require_traffic(_joined(list(used.values()), phase), "The collected traffic")
         warnings += hotness.warnings
     except InputError as error:
         hotness = None
         warnings.append(str(error))
-    instances = {name: Instance(part.peak / part.mean, part.revision, len(part.counts)) for name, part in used.items()}
+    instances = {
+        name: InstanceBalance(part.peak / part.mean, part.revision, len(part.counts)) for name, part in used.items()
+    }
     newest = datetime.fromtimestamp(max(part.newest for part in used.values()) / 1000, UTC)
     return Fleet(hotness, instances, newest, tuple(warnings))
 
 
-def _joined(parts: list[_Traffic], phase: Phase) -> Hotness:
+def _joined(parts: list[_InstanceWindows], phase: Phase) -> Hotness:
     return Hotness(
         interleave([part.counts for part in parts]),
         phase=phase,
@@ -103,7 +105,7 @@ def _decode(answers: Sequence[bytes], phase: Phase) -> list[Payload]:
     return pods
 
 
-def _traffic(pods: list[Payload], devices: int, max_cells: int) -> _Traffic:
+def _traffic(pods: list[Payload], devices: int, max_cells: int) -> _InstanceWindows:
     ranks = _whole_group(pods, devices)
     config = next((pod.config for pod in pods if pod.config), None)
     if config is None:
@@ -117,7 +119,7 @@ def _traffic(pods: list[Payload], devices: int, max_cells: int) -> _Traffic:
     peak, mean = layout.peak_and_mean(windows)
     warnings = (*_problems(pods), *layout.replica_warnings(windows, "in the window"))
     counts = merge_into(counts, max(1, max_cells // counts[0].size))
-    return _Traffic(counts, float(peak), float(mean), config, revision, newest, warnings)
+    return _InstanceWindows(counts, float(peak), float(mean), config, revision, newest, warnings)
 
 
 def _whole_group(pods: list[Payload], devices: int) -> dict[int, RankSnapshots]:
@@ -132,7 +134,7 @@ def _whole_group(pods: list[Payload], devices: int) -> dict[int, RankSnapshots]:
     return ranks
 
 
-def _layout(pods: list[Payload], config: DumpConfig, ranks: dict[int, RankSnapshots]) -> tuple[Layout, str | None]:
+def _layout(pods: list[Payload], config: DumpConfig, ranks: dict[int, RankSnapshots]) -> tuple[SlotLayout, str | None]:
     """The config says whether the engine loaded a table; a collector only sees that one is mounted."""
     widths = {number: rank.counters.shape[2] for number, rank in ranks.items()}
     if not config.table_path:

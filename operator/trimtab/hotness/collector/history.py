@@ -10,10 +10,10 @@ from typing import NamedTuple
 from trimtab.hotness.model import Counts
 
 LEVELS = 14  # the coarsest reaches back a million snapshots: about five days of decoding
-MARKS_PER_LEVEL = 129
+SNAPSHOTS_PER_LEVEL = 129
 
 
-class Mark(NamedTuple):
+class Snapshot(NamedTuple):
     number: int
     """Snapshots since the engine started; 0 is the start, with every counter at zero."""
     time: float
@@ -21,25 +21,27 @@ class Mark(NamedTuple):
     """[layers, slots]"""
 
 
-class History:
-    def __init__(self, first: Mark) -> None:
+class SnapshotHistory:
+    def __init__(self, first: Snapshot) -> None:
         self.started = first.time
-        self._levels = [deque[Mark](maxlen=MARKS_PER_LEVEL) for _ in range(LEVELS)]
+        self._levels = [deque[Snapshot](maxlen=SNAPSHOTS_PER_LEVEL) for _ in range(LEVELS)]
         self.add(first)
 
     @property
-    def latest(self) -> Mark:
+    def latest(self) -> Snapshot:
         return self._levels[0][-1]
 
-    def add(self, mark: Mark) -> None:
-        for level, marks in enumerate(self._levels):
-            if mark.number % (1 << level):
+    def add(self, snapshot: Snapshot) -> None:
+        for level, snapshots in enumerate(self._levels):
+            if snapshot.number % (1 << level):
                 break
-            marks.append(mark)
+            snapshots.append(snapshot)
 
-    def since(self, time: float) -> list[Mark]:
-        """The finest marks that reach back to `time`, from the last one before it."""
-        reaching = (marks for marks in self._levels if len(marks) < MARKS_PER_LEVEL or marks[0].time < time)
-        marks = list(next(reaching, self._levels[-1]))
-        older = sum(mark.time < time for mark in marks)
-        return marks[max(0, older - 1) :]
+    def since(self, time: float) -> list[Snapshot]:
+        """The finest snapshots that reach back to `time`, from the last one before it."""
+        reaching = (
+            snapshots for snapshots in self._levels if len(snapshots) < SNAPSHOTS_PER_LEVEL or snapshots[0].time < time
+        )
+        snapshots = list(next(reaching, self._levels[-1]))
+        older = sum(snapshot.time < time for snapshot in snapshots)
+        return snapshots[max(0, older - 1) :]

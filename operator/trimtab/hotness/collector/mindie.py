@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from trimtab.common.errors import InputError
-from trimtab.hotness.collector.history import History, Mark
+from trimtab.hotness.collector.history import Snapshot, SnapshotHistory
 from trimtab.hotness.collector.payload import RankSnapshots
 from trimtab.hotness.formats.mindie.counter_file import parse_counters
 from trimtab.hotness.formats.mindie.snapshots import SnapshotCutter
@@ -17,7 +17,7 @@ from trimtab.hotness.model import Counts
 class RankFollower:
     def __init__(self, path: Path) -> None:
         self.tail = Tail(path)
-        self.history: History | None = None
+        self.history: SnapshotHistory | None = None
         self.restarts = 0
         """How often the counters began again within the file."""
         self._cutter: SnapshotCutter | None = None
@@ -52,15 +52,15 @@ class RankFollower:
 
     def _record(self, counters: Counts, time: float) -> None:
         self._number += 1
-        mark = Mark(self._number, time, counters)
+        snapshot = Snapshot(self._number, time, counters)
         if self._number == 1:
-            self.history = History(Mark(0, time, np.zeros_like(counters)))
-        if self.history and _continues(self.history.latest, mark):
-            self.history.add(mark)
+            self.history = SnapshotHistory(Snapshot(0, time, np.zeros_like(counters)))
+        if self.history and _continues(self.history.latest, snapshot):
+            self.history.add(snapshot)
         else:
-            self.history = History(mark)
+            self.history = SnapshotHistory(snapshot)
 
 
-def _continues(latest: Mark, mark: Mark) -> bool:
-    same_shape = mark.counters.shape == latest.counters.shape
-    return mark.number > latest.number and same_shape and bool((mark.counters >= latest.counters).all())
+def _continues(latest: Snapshot, snapshot: Snapshot) -> bool:
+    same_shape = snapshot.counters.shape == latest.counters.shape
+    return snapshot.number > latest.number and same_shape and bool((snapshot.counters >= latest.counters).all())

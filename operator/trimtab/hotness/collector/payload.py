@@ -11,7 +11,7 @@ from trimtab.api.placement.summary import Revision
 from trimtab.common.errors import InputError
 from trimtab.engines.table import Table
 from trimtab.hotness import container
-from trimtab.hotness.collector.history import MARKS_PER_LEVEL
+from trimtab.hotness.collector.history import SNAPSHOTS_PER_LEVEL
 from trimtab.hotness.formats.mindie.config import DumpConfig
 from trimtab.hotness.model import Counts
 
@@ -51,24 +51,24 @@ class Payload:
         return sum(rank.counters.size for rank in self.ranks.values())
 
 
-class _Rank(Model):
+class _RankHeader(Model):
     rank: int = Field(ge=0, lt=MAX_DEVICES)
     started: int = Field(ge=0, le=_LAST_MILLISECOND)
 
 
-class _Table(Model):
+class _TableHeader(Model):
     revision: Revision
     shared_devices: int = Field(ge=0, lt=MAX_DEVICES)
     flat: bool
 
 
-class _Header(Model):
+class _PayloadHeader(Model):
     """The arrays are each rank's numbers, times and counters, then the table's slots if there is a table."""
 
     phase: Phase
-    ranks: list[_Rank] = Field(max_length=MAX_DEVICES)
+    ranks: list[_RankHeader] = Field(max_length=MAX_DEVICES)
     config: DumpConfig | None = None
-    table: _Table | None = None
+    table: _TableHeader | None = None
     problems: list[Annotated[str, Field(max_length=MAX_PROBLEM_LENGTH)]] = Field(max_length=MAX_PROBLEMS)
 
 
@@ -76,11 +76,13 @@ def encode(payload: Payload) -> bytes:
     arrays = [array for rank in payload.ranks.values() for array in (rank.numbers, rank.times, rank.counters)]
     table = None
     if payload.table and payload.revision:
-        table = _Table(revision=payload.revision, shared_devices=payload.table.shared_devices, flat=payload.table.flat)
+        table = _TableHeader(
+            revision=payload.revision, shared_devices=payload.table.shared_devices, flat=payload.table.flat
+        )
         arrays.append(payload.table.slots)
-    header = _Header(
+    header = _PayloadHeader(
         phase=payload.phase,
-        ranks=[_Rank(rank=number, started=rank.started) for number, rank in payload.ranks.items()],
+        ranks=[_RankHeader(rank=number, started=rank.started) for number, rank in payload.ranks.items()],
         config=payload.config,
         table=table,
         problems=[problem[:MAX_PROBLEM_LENGTH] for problem in payload.problems[:MAX_PROBLEMS]],
@@ -92,7 +94,7 @@ def decode(content: bytes, max_cells: int, source: object) -> Payload:
     """Any pod of the namespace may answer, so nothing is taken on trust."""
     if len(content) > MAX_PAYLOAD_BYTES:
         raise InputError(f"{source} is larger than the limit of {MAX_PAYLOAD_BYTES >> 20} MiB; check the port.")
-    header, arrays = container.decode(KIND, content, _Header, max_cells, source)
+    header, arrays = container.decode(KIND, content, _PayloadHeader, max_cells, source)
     malformed = InputError(f"{source} does not hold the arrays that it lists; check that it is `trimtab collect`.")
     if len(arrays) != 3 * len(header.ranks) + bool(header.table) or (header.table and arrays[-1].ndim != 3):
         raise malformed
@@ -111,7 +113,7 @@ def _is_sound(rank: RankSnapshots) -> bool:
     return bool(
         rank.counters.ndim == 3
         and rank.numbers.shape == rank.times.shape == rank.counters.shape[:1]
-        and len(rank.numbers) <= MARKS_PER_LEVEL
+        and len(rank.numbers) <= SNAPSHOTS_PER_LEVEL
         and rank.times.max() <= _LAST_MILLISECOND
         and (rank.numbers[1:] > rank.numbers[:-1]).all()
         and (rank.counters[1:] >= rank.counters[:-1]).all()

@@ -16,9 +16,10 @@ from trimtab.engines.reader import MAX_TABLE_BYTES, parse_table
 from trimtab.engines.table import Table
 from trimtab.hotness.collector.mindie import RankFollower
 from trimtab.hotness.collector.payload import Payload
+from trimtab.hotness.formats.folders import list_files
 from trimtab.hotness.formats.mindie.config import CONFIG_NAME, DumpConfig, read_config
 from trimtab.hotness.formats.mindie.counter_file import layers_of
-from trimtab.hotness.formats.mindie.folders import RankName, list_files, rank_name
+from trimtab.hotness.formats.mindie.rank_files import RankName, rank_name
 from trimtab.hotness.formats.mindie.tail import CHUNK_BYTES, discard
 
 TRIM_BYTES = 2 << 20
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Run:
+class MindieRun:
     """One phase of one start of the engine."""
 
     ranks: dict[int, RankFollower] = field(default_factory=dict)
@@ -49,7 +50,7 @@ class Collector:
     ) -> None:
         self.folder, self._table, self._trim_bytes, self._layers = folder, table, trim_bytes, layers
         self.lock = Lock()
-        self.runs = {phase: Run() for phase in Phase}
+        self.runs = {phase: MindieRun() for phase in Phase}
         self.problems: list[str] = []
         """Those of the last poll."""
         self.errors = self.trims = self.largest_file = 0
@@ -96,7 +97,7 @@ class Collector:
                 run.looked_for_table, run.table, run.revision, run.config = False, None, None, None
         self._learn(run, files)
 
-    def _current_run(self, phase: Phase) -> Run:
+    def _current_run(self, phase: Phase) -> MindieRun:
         ranks = self.runs[phase].ranks
         for number, follower in list(ranks.items()):
             with self._reporting(follower.tail.path):
@@ -104,10 +105,10 @@ class Collector:
                     del ranks[number]
                     follower.tail.abandon()
         if not ranks:
-            self.runs[phase] = Run()
+            self.runs[phase] = MindieRun()
         return self.runs[phase]
 
-    def _notice(self, run: Run, path: Path, name: RankName) -> None:
+    def _notice(self, run: MindieRun, path: Path, name: RankName) -> None:
         size = path.stat().st_size
         self.largest_file = max(self.largest_file, size)
         if name.is_backup or name.is_samples or name.rank >= MAX_DEVICES:
@@ -120,7 +121,7 @@ class Collector:
         elif (other := run.ranks[name.rank].tail.path) != path:
             raise InputError(f"{path} and {other} are the same rank; give the collector the folder of one pod.")
 
-    def _learn(self, run: Run, files: list[Path]) -> None:
+    def _learn(self, run: MindieRun, files: list[Path]) -> None:
         """The table is read once for each start of the engine, as the engine does. Without the file, it runs none."""
         if self._table and not run.looked_for_table:
             with self._reporting(self._table):
@@ -134,7 +135,7 @@ class Collector:
                 run.config = read_config(config)
         run.layers = run.layers or self._layers or (run.config.layers if run.config else self._infer_layers(run))
 
-    def _infer_layers(self, run: Run) -> int | None:
+    def _infer_layers(self, run: MindieRun) -> int | None:
         """Only rank 0's pod has the config, and a table may have more layers than the model."""
         guesses = []
         for follower in run.ranks.values():

@@ -1,141 +1,35 @@
-"""Reads the forms that are whole in one file, each recognised from its content."""
+"""The formats that are told by a file's content. MindIE's is told by its files' names, and takes a folder whole."""
 
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
-from trimtab.api.placement.spec import Engine
-from trimtab.common.errors import InputError
-from trimtab.common.progress import Progress
-from trimtab.common.reading import read_bytes, read_json
-from trimtab.engines.reader import read_table
+from trimtab.common.reading import read_at
 from trimtab.hotness import packed
-from trimtab.hotness.counts import checked_counts
-from trimtab.hotness.formats import numpy_file, sglang
-from trimtab.hotness.formats.archive import open_archive
-from trimtab.hotness.formats.mindie.counter_file import read_at
-from trimtab.hotness.formats.mindie.layout import GIVE_TABLE, by_expert
-from trimtab.hotness.formats.torch_file import Tensor, TorchFile
-from trimtab.hotness.formats.totals import read_matrix
-from trimtab.hotness.limits import MAX_JSON_BYTES, check_model
-from trimtab.hotness.model import Hotness
-
-FORMS = "a MindIE dump folder, a CSV of totals, a vLLM-Ascend or SGLang .pt, SGLang JSON, .npy or .npz"
-_SUFFIXES = (".csv", ".tsv", ".pt", ".pth", ".npy", ".npz")
-_ZIP, _GZIP, _OLD_TORCH = b"PK\x03\x04", b"\x1f\x8b", b"\x80"
-_SNIFF_BYTES = 4096
+from trimtab.hotness.formats import arrays
+from trimtab.hotness.model import Dump, Hotness
 
 
-def is_dump(path: Path) -> bool:
-    """Whether a file in a folder is meant as traffic, unlike the notes, tables and configs around it."""
-    head = read_at(path, 0, _SNIFF_BYTES)
-    if path.suffix.lower() in _SUFFIXES or head.startswith((packed.MAGIC, numpy_file.MAGIC)):
-        return True
-    return _is_json(head) and f'"{sglang.COUNT_KEY}"'.encode() in head.replace(b"\0", b"").lower()
+class HotnessFormat(Protocol):
+    """A module that reads one format."""
+
+    def recognises(self, path: Path, head: bytes) -> bool:
+        """Whether a file that starts with `head` is traffic in this format, and not a note, table or config."""
+
+    def read(self, paths: Sequence[Path], dump: Dump) -> Iterator[tuple[Path, Hotness]]:
+        """The recordings that these files hold, in order, each with the file or folder that messages should name."""
 
 
-def read_files(
-    paths: Sequence[Path], recorded_under: Path | None, progress: Progress
-) -> Iterator[tuple[Path, Hotness]]:
-    """One file at a time. The counts keep the file's own integer type and all its windows."""
-    passes = sglang.Passes()
-    for done, path in enumerate(paths):
-        progress("Reading the dump", done, len(paths))
-        head = read_at(path, 0, _SNIFF_BYTES)
-        if head.startswith(packed.MAGIC):
-            yield from ((path, hotness) for hotness in packed.unpack(read_bytes(path), path))
-        elif head.startswith(_ZIP):
-            if hotness := _read_archive(path, passes, recorded_under):
-                yield path, hotness
-        elif head.startswith(numpy_file.MAGIC):
-            yield path, _from_bare_array(numpy_file.parse_npy(read_bytes(path), path), path, recorded_under)
-        else:
-            yield path, _read_text(path, head)
-    if passes.files:
-        yield passes.files[0], replace(passes.hotness(), form="SGLang per-pass records")
+FORMATS: tuple[HotnessFormat, ...] = (packed, arrays)
 
 
-def _read_archive(path: Path, passes: sglang.Passes, recorded_under: Path | None) -> Hotness | None:
-    with open_archive(path) as archive:
-        if not TorchFile.recognises(archive):
-            name, values = numpy_file.read_npz(archive, path)
-            if name == sglang.COUNT_KEY:
-                return sglang.from_logical_count(values, path)
-            return _from_array(values, path)
-        file = TorchFile(archive, path)
-        if isinstance(file.content, Tensor):
-            hotness = _from_bare_array(file.array(file.content, "the load"), path, recorded_under)
-            return replace(hotness, form="vLLM-Ascend tensor")
-        content = file.content if isinstance(file.content, dict) else {}
-        if sglang.COUNT_KEY in content:
-            return sglang.from_logical_count(file.array(content[sglang.COUNT_KEY], sglang.COUNT_KEY), path)
-        if isinstance(content.get("records"), list):
-            passes.add(file, path)
-            return None
-    raise InputError(f"{path} holds neither one tensor nor SGLang's logical_count or records; save one of those.")
+def format_of(path: Path) -> HotnessFormat | None:
+    head = read_at(path, 0, arrays.HEAD_BYTES)
+    return next((known for known in FORMATS if known.recognises(path, head)), None)
 
 
-def _read_text(path: Path, head: bytes) -> Hotness:
-    if _is_json(head) or path.suffix.lower() == ".json":
-        return _read_json(path)
-    if head.startswith(_GZIP):
-        raise InputError(f"{path} is compressed; unpack it and give the result.")
-    if head.startswith(_OLD_TORCH):
-        raise InputError(f"{path} is a bare pickle, which is never run; save it with torch.save from PyTorch 1.6 on.")
-    if re.search(rb"^kind: *ConfigMap|^apiVersion:", head, re.MULTILINE):
-        raise InputError(f"{path} is a manifest; give it to `kubectl apply -f` or `trimtab run -f`, and the dump here.")
-    if not head.strip() or path.suffix.lower() in (".pt", ".pth", ".npy", ".npz"):
-        raise InputError(f"{path} is empty or is not what its name says; copy it again. Trimtab reads {FORMS}.")
-    return replace(_from_array(read_matrix(path), path), form="CSV of totals")
-
-
-def _is_json(head: bytes) -> bool:
-    return re.match(rb"\s*(\{\s*[\"}]|\[\s*\[)", head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")) is not None
-
-
-def _read_json(path: Path) -> Hotness:
-    document = read_json(path, MAX_JSON_BYTES)
-    keyed = {key.lower(): value for key, value in document.items()} if isinstance(document, dict) else None
-    if keyed is not None and sglang.COUNT_KEY not in keyed:
-        raise InputError(f"{path} has no {sglang.COUNT_KEY}, so it is not traffic; give {FORMS}.")
-    try:
-        values = np.array(document if keyed is None else keyed[sglang.COUNT_KEY], np.float64)
-    except (ValueError, TypeError, OverflowError) as error:
-        raise InputError(f"{path}: the counts must be lists of numbers, all of one length; mend the file.") from error
-    return _from_array(values, path) if keyed is None else sglang.from_logical_count(values, path)
-
-
-def _from_array(values: NDArray[Any], path: Path) -> Hotness:
-    counts, warnings = checked_counts(values, path)
-    return Hotness(counts, warnings=warnings)
-
-
-def _from_bare_array(values: NDArray[Any], path: Path, recorded_under: Path | None) -> Hotness:
-    """By expert, or by slot as vLLM-Ascend holds its load: [layers, ranks, slots], perhaps for several passes."""
-    table = read_table(recorded_under, Engine.VLLM_ASCEND) if recorded_under and values.ndim in (3, 4) else None
-    if table and values.size and values.shape[-3:] == table.slots[: values.shape[-3]].shape:
-        ids = table.slots[: values.shape[-3]].reshape(values.shape[-3], -1)
-        check_model(len(ids), int(ids.max()) + 1, recorded_under)
-        by_slot = _from_array(values.reshape(-1, *ids.shape), path)
-        return replace(by_slot, counts=by_expert(by_slot.counts, ids, int(ids.max()) + 1))
-    hotness = None if values.ndim == 4 else _from_array(values, path)
-    if hotness is None or _counts_by_slot(hotness.counts):
-        fix = f"the table given has the shape {table.slots.shape}, so give the right one" if table else GIVE_TABLE
-        raise InputError(
-            f"{path} has the shape {values.shape} and counts by layer, rank and slot, under some table; {fix}."
-        )
-    return hotness
-
-
-def _counts_by_slot(counts: NDArray[Any]) -> bool:
-    """Every layer sees the same tokens. If only the first axis has equal sums, it is the layers, not windows."""
-    sums = counts.sum(axis=2, dtype=np.float64)
-    first, second = sums.sum(axis=1), sums.sum(axis=0)
-    second = second[:-1][second[:-1] > 0]  # a dense layer sees none, and a draft layer fewer
-    equal_first = len(first) > 1 and np.ptp(first) == 0 and np.ptp(sums, axis=0).any()
-    return bool(equal_first and len(second) > 1 and np.ptp(second) > 0.001 * second.mean())
+def read_files(paths: Sequence[Path], dump: Dump) -> Iterator[tuple[Path, Hotness]]:
+    """A file of no known format is tried as an array, whose reader says what is wrong with it."""
+    for known, run in groupby(paths, format_of):
+        yield from (known or arrays).read(list(run), dump)

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trimtab.common.errors import InputError
-from trimtab.hotness.counts import checked_counts
-from trimtab.hotness.formats.mindie.layout import by_expert, check_ranks
+from trimtab.hotness.counts import by_expert, check_ranks, checked_counts
 from trimtab.hotness.formats.torch_file import TorchFile, too_many_records
 from trimtab.hotness.limits import MAX_CELLS, check_model
 from trimtab.hotness.model import Counts, Hotness
@@ -26,7 +25,7 @@ def from_logical_count(values: NDArray[Any], source: object) -> Hotness:
     return Hotness(counts[:, dense:], dense, form="SGLang counts", warnings=warnings)
 
 
-class Passes:
+class PassRecords:
     """Adds up the per-pass files of all ranks, pass by pass, one file at a time."""
 
     def __init__(self) -> None:

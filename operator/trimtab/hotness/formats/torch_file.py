@@ -66,7 +66,7 @@ class TorchFile:
         self._byte_order = ">" if order in self._names and read_member(archive, order) == b"big" else "<"
         self._storage: tuple[str, bytes] = ("", b"")
         self._budget = 2 * MAX_UNPACKED_BYTES  # a small pickle can name one large tensor any number of times
-        self.content = _Interpreter(source).run(read_member(archive, pickle))
+        self.content = _PickleInterpreter(source).run(read_member(archive, pickle))
 
     @staticmethod
     def recognises(archive: zipfile.ZipFile) -> bool:
@@ -96,7 +96,7 @@ class TorchFile:
             raise InputError(f"{self._source} has over {MAX_UNPACKED_BYTES >> 20} MiB of tensors; record fewer passes.")
 
 
-class _Interpreter:
+class _PickleInterpreter:
     def __init__(self, source: object) -> None:
         self.source = source
         self.stack: list[Any] = []

@@ -1,7 +1,5 @@
 """Streams one rank's MindIE files: its counters, and its top-k samples."""
 
-import codecs
-import os
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -10,14 +8,13 @@ import numpy as np
 
 from trimtab.common.delimited import parse_matrix
 from trimtab.common.errors import InputError
-from trimtab.common.reading import decode, read_text, unreadable
-from trimtab.hotness.formats.mindie.snapshots import SnapshotCutter, Stretch, infer_layers
+from trimtab.common.reading import decode, encoding_of, read_at, read_text
+from trimtab.hotness.formats.mindie.snapshots import SnapshotBatch, SnapshotCutter, infer_layers
 from trimtab.hotness.limits import MAX_COUNT, MAX_CSV_BYTES
 from trimtab.hotness.model import Counts
 
 CHUNK_BYTES = 256 << 10
 MAX_RESTARTS = 32
-_WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def parse_counters(lines: bytes, source: object, first_line: int = 1, bare: bool = True) -> Counts:
@@ -31,16 +28,6 @@ def parse_counters(lines: bytes, source: object, first_line: int = 1, bare: bool
             "which is not a count of tokens; copy the file again."
         )
     return values.astype(np.int64)
-
-
-def read_at(path: Path, offset: int, size: int) -> bytes:
-    """A negative offset counts from the end. The file is not kept open, as there may be thousands."""
-    try:
-        with path.open("rb") as file:
-            file.seek(offset if offset >= 0 else max(0, os.fstat(file.fileno()).st_size + offset))
-            return file.read(size)
-    except OSError as error:
-        raise unreadable(path, error) from error
 
 
 def ends_whole(path: Path) -> bool:
@@ -67,19 +54,19 @@ class CounterFile:
         self._line = 1 + first.count(b"\n")
         self.slots = int(self._first.shape[1])
 
-    def stretches(self, snapshots: int) -> Iterator[Stretch]:
+    def batches(self, snapshots: int) -> Iterator[SnapshotBatch]:
         """So many snapshots at a time, and fewer at the end of each run."""
         cutter = SnapshotCutter(self._layers, self.slots)
         run, held = 0, np.zeros((0, self._layers, self.slots), np.int64)
-        for stretch in chain.from_iterable(map(cutter.feed, self._rows())):
-            if stretch.run > MAX_RESTARTS:
+        for batch in chain.from_iterable(map(cutter.feed, self._rows())):
+            if batch.run > MAX_RESTARTS:
                 break
-            if stretch.run != run and len(held):
-                yield Stretch(run, held)
+            if batch.run != run and len(held):
+                yield SnapshotBatch(run, held)
                 held = held[:0]
-            run, held = stretch.run, np.concatenate([held, stretch.counters])
+            run, held = batch.run, np.concatenate([held, batch.counters])
             while len(held) >= snapshots:
-                yield Stretch(run, held[:snapshots])
+                yield SnapshotBatch(run, held[:snapshots])
                 held = held[snapshots:]
         if cutter.run > MAX_RESTARTS:
             raise InputError(
@@ -88,7 +75,7 @@ class CounterFile:
             )
         self.torn |= cutter.unfinished_rows > 0
         if len(held):
-            yield Stretch(run, held)
+            yield SnapshotBatch(run, held)
 
     def _rows(self) -> Iterator[Counts]:
         yield self._first
@@ -115,7 +102,7 @@ class CounterFile:
 
     def _read_chunks(self) -> Iterator[bytes]:
         """Whole lines only: a row that was cut inside its last number would still look right."""
-        wide = read_at(self.path, 0, 2) in _WIDE
+        wide = not encoding_of(read_at(self.path, 0, 4)).startswith("utf-8")
         text = read_text(self.path, MAX_CSV_BYTES).encode() if wide else b""
         while chunk := text[self.offset :][:CHUNK_BYTES] if wide else read_at(self.path, self.offset, CHUNK_BYTES):
             end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r") + 1

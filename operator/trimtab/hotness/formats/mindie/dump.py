@@ -11,17 +11,16 @@ from numpy.typing import NDArray
 from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
 from trimtab.common.machine import available_cores
-from trimtab.common.progress import Progress
 from trimtab.engines.reader import read_table
 from trimtab.engines.table import Table
 from trimtab.hotness.formats.mindie.config import CONFIG_NAME, DumpConfig, read_config
 from trimtab.hotness.formats.mindie.counter_file import CounterFile, ends_whole, read_samples
-from trimtab.hotness.formats.mindie.folders import InstanceFiles
-from trimtab.hotness.formats.mindie.layout import Layout, layout_of, ran_without
-from trimtab.hotness.formats.mindie.snapshots import Stretch
+from trimtab.hotness.formats.mindie.layout import SlotLayout, layout_of, ran_without
+from trimtab.hotness.formats.mindie.rank_files import InstanceFiles
+from trimtab.hotness.formats.mindie.snapshots import SnapshotBatch
 from trimtab.hotness.formats.mindie.tail import was_trimmed
 from trimtab.hotness.limits import MAX_CELLS
-from trimtab.hotness.model import Counts, Hotness
+from trimtab.hotness.model import Counts, Dump, Hotness
 from trimtab.hotness.windows import WindowMerger, fold_idle, interleave
 
 BATCH_CELLS = 1 << 20
@@ -30,22 +29,18 @@ MAX_SAMPLES = 128
 
 
 @dataclass
-class MindieDump:
-    """One phase of a dump."""
+class MindieReader:
+    """Reads one phase of a dump."""
 
-    files: Sequence[Path]
-    """All that is in the folder that was given. Nothing else is opened, whatever a config names."""
+    dump: Dump
     phase: Phase
-    recorded_under: Path | None
-    skip_windows: int
-    progress: Progress
     warnings: list[str] = field(default_factory=list)
     tables: set[Path | None] = field(default_factory=set)
     """Those that the instances read so far ran under."""
 
     def config_file(self, instance: InstanceFiles) -> Path | None:
         """In one of the instance's folders or above it, or in the other phase's folder, which has the same."""
-        configs = [path for path in self.files if path.name.lower() == CONFIG_NAME]
+        configs = [path for path in self.dump.files if path.name.lower() == CONFIG_NAME]
         beside = [path for path in configs if path.parent in instance.folders]
         phase_parents = {folder.parent for folder in instance.folders if _names_a_phase(folder)}
         twins = [path for path in configs if _names_a_phase(path.parent) and path.parent.parent in phase_parents]
@@ -101,48 +96,51 @@ class MindieDump:
         for windows in self._windows(routed, layout, instance.place):
             merger.add(windows)
             loads += layout.peak_and_mean(windows)
-            self.progress("Reading the dump", routed[0].offset, routed[0].path.stat().st_size)
+            self.dump.progress("Reading the dump", routed[0].offset, routed[0].path.stat().st_size)
         if not merger.seen:
             raise InputError(
                 f"{instance.place} has no snapshot of {config.layers} rows that every rank finished"
-                + (f" after the {self.skip_windows} skipped; skip fewer." if self.skip_windows else "; record longer.")
+                + (
+                    f" after the {self.dump.skip_windows} skipped; skip fewer."
+                    if self.dump.skip_windows
+                    else "; record longer."
+                )
             )
         self.warnings += merger.warnings() + layout.replica_warnings(merger.windows(), instance.place)
         return fold_idle(layout.by_expert(merger.windows())), loads
 
-    def _windows(self, files: list[CounterFile], layout: Layout, place: Path) -> Iterator[Counts]:
+    def _windows(self, files: list[CounterFile], layout: SlotLayout, place: Path) -> Iterator[Counts]:
         """[n, layers, columns] at a time: the growth from each snapshot to the next."""
         run, before, to_skip = -1, np.zeros_like(layout.ids), 0
-        for stretch in self._in_step(files, max(1, BATCH_CELLS // layout.ids.size), place):
-            if stretch.run != run:
-                run, before, to_skip = stretch.run, np.zeros_like(before), self.skip_windows
-            windows = np.empty_like(stretch.counters)
-            windows[0] = stretch.counters[0] - before
-            np.subtract(stretch.counters[1:], stretch.counters[:-1], out=windows[1:])
+        for batch in self._in_step(files, max(1, BATCH_CELLS // layout.ids.size), place):
+            if batch.run != run:
+                run, before, to_skip = batch.run, np.zeros_like(before), self.dump.skip_windows
+            windows = np.empty_like(batch.counters)
+            windows[0] = batch.counters[0] - before
+            np.subtract(batch.counters[1:], batch.counters[:-1], out=windows[1:])
             yield windows[to_skip:]
-            before, to_skip = stretch.counters[-1], max(0, to_skip - len(windows))
+            before, to_skip = batch.counters[-1], max(0, to_skip - len(windows))
         if run > 0:
             self.warnings.append(f"{place}: the counters start again from zero; all {run + 1} runs were added up.")
 
-    def _in_step(self, files: list[CounterFile], snapshots: int, place: Path) -> Iterator[Stretch]:
+    def _in_step(self, files: list[CounterFile], snapshots: int, place: Path) -> Iterator[SnapshotBatch]:
         """The snapshots that every rank finished, with the ranks' columns side by side."""
-        streams = [file.stretches(snapshots) for file in files]
+        streams = [file.batches(snapshots) for file in files]
         shortest = None
         with ThreadPoolExecutor(available_cores()) as pool:
             heads = list(pool.map(_next, streams))
             while all(heads):
-                stretches = [head for head in heads if head]
-                run = max(stretch.run for stretch in stretches)
-                lengths = [len(stretch.counters) if stretch.run == run else 0 for stretch in stretches]
+                batches = [head for head in heads if head]
+                run = max(batch.run for batch in batches)
+                lengths = [len(batch.counters) if batch.run == run else 0 for batch in batches]
                 if min(lengths) < max(lengths):
                     shortest = files[lengths.index(min(lengths) or max(lengths))]
                 if min(lengths):
                     heads = list(pool.map(_next, streams))
-                    yield Stretch(run, np.concatenate([part[: min(lengths)] for _, part in stretches], axis=2))
+                    yield SnapshotBatch(run, np.concatenate([part[: min(lengths)] for _, part in batches], axis=2))
                 else:  # some ranks got further than others before a restart
                     heads = [
-                        _next(stream) if head.run < run else head
-                        for stream, head in zip(streams, stretches, strict=True)
+                        _next(stream) if head.run < run else head for stream, head in zip(streams, batches, strict=True)
                     ]
         if any(heads):
             shortest = files[heads.index(None)]
@@ -159,10 +157,10 @@ class MindieDump:
         return instance.counters[rank]
 
     def _table(self, instance: InstanceFiles, config: DumpConfig, widths: dict[int, int]) -> tuple[Path, Table] | None:
-        if self.recorded_under:
-            table = read_table(self.recorded_under)
+        if self.dump.recorded_under:
+            table = read_table(self.dump.recorded_under)
             if not ran_without(table, config, widths):
-                return self.recorded_under, table
+                return self.dump.recorded_under, table
             self.warnings.append(f"{instance.place} was recorded with no table, so the one given was not used.")
         elif config.table_path and (path := self._nearest(PurePosixPath(config.table_path).name, instance.folders[0])):
             self.warnings.append(f"{path} lies beside the dump and was taken for the table that it was recorded under.")
@@ -172,7 +170,7 @@ class MindieDump:
     def _nearest(self, name: str, folder: Path) -> Path | None:
         """The file of that name in the folder, or in the closest one above it."""
         found = [
-            path for path in self.files if path.name.lower() == name.lower() and folder.is_relative_to(path.parent)
+            path for path in self.dump.files if path.name.lower() == name.lower() and folder.is_relative_to(path.parent)
         ]
         return max(found, key=lambda path: len(path.parts), default=None)
 
@@ -202,7 +200,7 @@ def lost_config(place: Path) -> InputError:
     )
 
 
-def _next(stream: Iterator[Stretch]) -> Stretch | None:
+def _next(stream: Iterator[SnapshotBatch]) -> SnapshotBatch | None:
     return next(stream, None)
 
 

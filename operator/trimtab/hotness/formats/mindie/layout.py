@@ -1,26 +1,24 @@
-"""From the slots that engines count to the experts that they held."""
+"""Which expert each column of a MindIE dump counts."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.api.placement.spec import MAX_DEVICES
 from trimtab.common.errors import InputError
 from trimtab.engines.table import Table
+from trimtab.hotness.counts import GIVE_TABLE, by_expert, check_ranks
 from trimtab.hotness.formats.mindie.config import DumpConfig
 from trimtab.hotness.limits import MAX_SLOTS
 from trimtab.hotness.model import Counts
 
-GIVE_TABLE = "give that table with --recorded-under (in an ExpertPlacement, hotness.recordedUnder)"
 UNEVEN_REPLICAS = 1.05
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class SlotLayout:
     """The columns of one instance's routed ranks, side by side."""
 
     ids: Counts
@@ -55,18 +53,7 @@ class Layout:
         )
 
 
-def by_expert(windows: NDArray[Any], ids: NDArray[Any], experts: int) -> Counts:
-    """[n, layers, experts] from `windows[n, layers, slots]`: replicas add up, and ids from `experts` on are dropped."""
-    layers = len(ids)
-    routed = (ids < experts).ravel()
-    targets = (ids + experts * np.arange(layers)[:, None]).ravel()[routed]
-    counts = np.zeros((len(windows), layers * experts), np.int64)
-    for row, window in zip(counts, windows, strict=True):
-        np.add.at(row, targets, window.ravel()[routed].astype(np.int64, copy=False))
-    return counts.reshape(-1, layers, experts)
-
-
-def layout_of(config: DumpConfig, widths: Mapping[int, int], table: Table | None, source: object) -> Layout:
+def layout_of(config: DumpConfig, widths: Mapping[int, int], table: Table | None, source: object) -> SlotLayout:
     """The layout of an instance whose ranks have these numbers of columns."""
     if sum(widths.values()) > MAX_SLOTS:
         raise InputError(f"{source} has over {MAX_SLOTS:,} slots a layer, which is the limit; check the files.")
@@ -76,7 +63,7 @@ def layout_of(config: DumpConfig, widths: Mapping[int, int], table: Table | None
     check_ranks(widths, max(*widths, shared) + 1, source)
     routed = [widths[rank] for rank in range(shared, len(widths))]
     ids = _default_ids(config, routed, source) if table is None else _table_ids(config, widths, table, source)
-    return Layout(ids, config.experts, range(shared, len(widths)), np.cumsum([0, *routed[:-1]]))
+    return SlotLayout(ids, config.experts, range(shared, len(widths)), np.cumsum([0, *routed[:-1]]))
 
 
 def ran_without(table: Table, config: DumpConfig, widths: Mapping[int, int]) -> bool:
@@ -84,23 +71,6 @@ def ran_without(table: Table, config: DumpConfig, widths: Mapping[int, int]) -> 
     columns = sum(widths.values())
     fits = columns == table.slots[0].size + table.shared_devices
     return not fits and not config.table_path and columns == config.experts + config.shared_ranks
-
-
-def check_ranks(present: Collection[int], expected: int, source: object) -> None:
-    if expected > MAX_DEVICES:
-        raise InputError(f"{source} has over {MAX_DEVICES} ranks, which is the limit; check the file names.")
-    if missing := [rank for rank in range(expected) if rank not in present]:
-        raise InputError(
-            f"{source}: {name_ranks(missing)} missing; gather the files of every rank, from all nodes of the instance."
-        )
-
-
-def name_ranks(ranks: list[int]) -> str:
-    """Such as `ranks 2, 8-15 are`."""
-    runs = [[rank for _, rank in run] for _, run in groupby(enumerate(ranks), lambda pair: pair[1] - pair[0])]
-    names = [str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs]
-    listed = ", ".join(names[:8]) + (" and more" if len(names) > 8 else "")
-    return f"rank {listed} is" if len(ranks) == 1 else f"ranks {listed} are"
 
 
 def _default_ids(config: DumpConfig, widths: list[int], source: object) -> Counts:

@@ -17,7 +17,7 @@ from trimtab.hotness.model import Counts
 MIN_EVIDENCE = 16
 
 
-class Stretch(NamedTuple):
+class SnapshotBatch(NamedTuple):
     run: int
     counters: Counts
     """[snapshots, layers, slots]"""
@@ -33,7 +33,7 @@ class SnapshotCutter:
     def unfinished_rows(self) -> int:
         return len(self._rows) - self.layers
 
-    def feed(self, rows: Counts) -> Iterator[Stretch]:
+    def feed(self, rows: Counts) -> Iterator[SnapshotBatch]:
         """The snapshots that `rows[n, slots]` complete."""
         layers = self.layers
         rows = np.concatenate([self._rows, rows])
@@ -42,7 +42,7 @@ class SnapshotCutter:
             end = layers + int(fell.argmax()) // self.slots if fell.any() else len(rows)
             whole = end // layers * layers
             if whole > layers:
-                yield Stretch(self.run, rows[layers:whole].reshape(-1, layers, self.slots))
+                yield SnapshotBatch(self.run, rows[layers:whole].reshape(-1, layers, self.slots))
             if end == len(rows):
                 self._rows = rows[whole - layers :].copy()
                 return

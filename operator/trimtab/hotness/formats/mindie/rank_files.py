@@ -1,8 +1,7 @@
-"""Finds the files of a dump, and sorts MindIE's into phases and instances."""
+"""Sorts MindIE's files into phases, instances and ranks."""
 
 import os
 import re
-import stat
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,11 +9,8 @@ from typing import NamedTuple
 
 from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
-from trimtab.common.reading import unreadable
-from trimtab.hotness.limits import MAX_FILES, MAX_FOLDER_DEPTH
 
 _RANK_FILE = re.compile(r"(decode|prefill)(_topk)?_([0-9]{1,9})(_bak)?\.csv", re.IGNORECASE)
-_CLUTTER = ("__MACOSX", "lost+found")
 
 
 class RankName(NamedTuple):
@@ -62,14 +58,6 @@ class InstanceFiles:
             self.folders.append(path.parent)
 
 
-def list_files(root: Path) -> list[Path]:
-    """The file, or those under a folder in natural order, without dot-entries such as a ConfigMap mount's `..data`."""
-    try:
-        return sorted(_walk(root), key=_natural) if stat.S_ISDIR(root.stat().st_mode) else [root]
-    except OSError as error:
-        raise unreadable(Path(error.filename or root), error) from error
-
-
 def find_instances(files: Iterable[Path], phase: Phase) -> list[InstanceFiles]:
     """Each folder with a rank 0 starts an instance. Any other is a node of the one with the most similar path."""
     named = [(path, name) for path in files if (name := rank_name(path)) and name.phase is phase]
@@ -78,21 +66,6 @@ def find_instances(files: Iterable[Path], phase: Phase) -> list[InstanceFiles]:
     for path, name in named:
         instances[_leader(path.parent, instances.keys())].add(path, name)
     return list(instances.values())
-
-
-def _walk(root: Path) -> list[Path]:
-    files, folders, visited = [], [root], set()
-    while folders:
-        folder = folders.pop()
-        if folder.resolve() in visited or len(folder.parts) - len(root.parts) > MAX_FOLDER_DEPTH:
-            continue
-        visited.add(folder.resolve())
-        entries = [path for path in folder.iterdir() if not path.name.startswith(".") and path.name not in _CLUTTER]
-        files += [path for path in entries if path.is_file()]
-        folders += sorted(path for path in entries if path.is_dir())
-        if len(files) + len(visited) > MAX_FILES:
-            raise InputError(f"{root} holds over {MAX_FILES:,} files; give the folder of the dump itself.")
-    return files
 
 
 def _leader(folder: Path, leaders: Iterable[Path]) -> Path:
@@ -105,7 +78,3 @@ def _leader(folder: Path, leaders: Iterable[Path]) -> Path:
             "file, and otherwise put the nodes of each instance into a folder of their own."
         )
     return best[0]
-
-
-def _natural(path: Path) -> list[str]:
-    return [re.sub(r"[0-9]+", lambda digits: digits[0].zfill(24), part) for part in path.parts]
