@@ -110,3 +110,12 @@ def parse_yaml(text: str, source: object) -> list[Any]:
 
 def read_yaml(path: Path) -> list[Any]:
     return parse_yaml(read_text(path, yaml_check.MAX_BYTES), path)
+
+
+def refuse_newer(document: object, newest: int, source: object) -> None:
+    """Refuses a `formatVersion` above `newest`, so that what a later release wrote is never taken for damage."""
+    version = document.get("formatVersion") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > newest:
+        raise InputError(
+            f"{source} has formatVersion {version!r:.20}, and this release reads up to {newest}; upgrade Trimtab."
+        )

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from trimtab.api.hardware_profile import FORMAT_VERSION, HardwareProfile
 from trimtab.common.errors import InputError
-from trimtab.common.reading import read_json
-from trimtab.common.versions import refuse_newer
+from trimtab.common.reading import read_json, refuse_newer
 
 MAX_FILE_BYTES = 1 << 20
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from trimtab.api.base import Model
 from trimtab.common.errors import InputError
-from trimtab.common.versions import refuse_newer
+from trimtab.common.reading import refuse_newer
 from trimtab.hotness.limits import MAX_COUNT
 from trimtab.hotness.model import Counts
 

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from trimtab.api import labels
 from trimtab.api.base import Model
-from trimtab.common.versions import refuse_newer
+from trimtab.common.reading import refuse_newer
 from trimtab.kube.client import Object
 from trimtab.kube.ownership import annotations_of
 

@@ -12,7 +12,7 @@ from trimtab.api.config_map import MAX_BYTES
 from trimtab.api.kinds import parse_resource
 from trimtab.api.resource import Resource, Summary
 from trimtab.common.errors import InputError, TrimtabError
-from trimtab.common.versions import refuse_newer
+from trimtab.common.reading import refuse_newer
 from trimtab.tasks.task import Inputs, Result
 
 FORMAT_VERSION = 1

@@ -10,8 +10,7 @@ from trimtab.api.simulation.spec import Mode, SimulationSpec
 from trimtab.api.training import Precision, Training
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
-from trimtab.common.reading import read_json
-from trimtab.common.versions import refuse_newer
+from trimtab.common.reading import read_json, refuse_newer
 from trimtab.fabric.hardware import Hardware
 from trimtab.simulation.collectives.timing import transfer_seconds
 from trimtab.simulation.training import analytical
