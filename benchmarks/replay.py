@@ -10,7 +10,7 @@ from trimtab.api.cluster import Cluster
 from trimtab.api.simulation.spec import SimulationRun
 from trimtab.fabric.hardware import hardware_of, with_profile
 from trimtab.simulation.calibration.fitting import FITTED_OPERATIONS, by_series, fit, percent_errors, points_of
-from trimtab.simulation.calibration.logs import Sample, read_samples
+from trimtab.simulation.calibration.logs import Measurement, read_samples
 from trimtab.tasks.simulation import run
 from trimtab.tasks.task import Inputs
 
@@ -46,7 +46,7 @@ def polaris():
     measured = json.loads((reference_data("simai") / "measured/collectives.json").read_text())["series"]
     names = {"all_reduce": "all-reduce", "all_gather": "all-gather", "alltoall": "all-to-all"}
     samples = [
-        Sample(names[one["op"]], one["ranks"], one["nodes"], size, time * 1e-6, "nccl-tests")
+        Measurement(names[one["op"]], one["ranks"], one["nodes"], size, time * 1e-6, "nccl-tests")
         for one in measured
         if one["id"].startswith("polaris")
         for size, time, _ in one["points"]

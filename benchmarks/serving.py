@@ -11,7 +11,7 @@ from benchmarks.support import ROOT, print_table, reference_data
 from trimtab.api.simulation.spec import SimulationRun
 from trimtab.common.reading import read_yaml
 from trimtab.fabric.hardware import PRESETS
-from trimtab.simulation.serving.exchange import Exchange, token_bytes
+from trimtab.simulation.serving.exchange import TokenExchange, token_bytes
 from trimtab.tasks.simulation import run
 from trimtab.tasks.task import Inputs
 
@@ -27,7 +27,7 @@ def low_latency(common, series):
     """Microseconds."""
     for devices, dispatch, _, combine, _ in series["rows"]:
         arrivals = np.full((1, devices), float(series["tokens_per_batch"] * common["topk"]))
-        ours = [1e6 * Exchange.among(H800, devices).direct(arrivals, size)[0] for size in sizes(common)]
+        ours = [1e6 * TokenExchange.among(H800, devices).direct(arrivals, size)[0] for size in sizes(common)]
         yield devices, (dispatch, combine), ours
 
 
@@ -39,7 +39,7 @@ def normal(common, series):
         places = devices if nodes == 1 else min(nodes, series["top_groups"])
         copies = tokens * places * (1 - (1 - 1 / places) ** top_k)
         exchange, arrivals = (
-            Exchange.among(H800, devices, series["top_groups"]),
+            TokenExchange.among(H800, devices, series["top_groups"]),
             np.full((1, devices), 1.0 * tokens * top_k),
         )
         ours = [copies * size / exchange.forwarded(arrivals, tokens * devices, size)[0] / 1e9 for size in sizes(common)]

@@ -11,7 +11,7 @@ from trimtab.common.errors import InputError
 from trimtab.fabric.hardware import PRESETS, hardware_of
 from trimtab.fabric.span import Span
 from trimtab.simulation.calibration.fitting import points_of
-from trimtab.simulation.calibration.logs import Sample, Setting, read_samples
+from trimtab.simulation.calibration.logs import Measurement, RunDescription, read_samples
 from trimtab.simulation.collectives.timing import plan_collective
 from trimtab.tasks.simulation import run
 from trimtab.tasks.task import Inputs
@@ -67,7 +67,7 @@ def nccl_log(program="all_gather", wrong=0, groups=1):
 def read(tmp_path):
     def read(content, name="run.log", **known):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_samples(tmp_path / name, Setting(**known))
+        return read_samples(tmp_path / name, RunDescription(**known))
 
     return read
 
@@ -102,8 +102,8 @@ def without_lines(text, word):
 )
 def test_an_nccl_log_reads_the_same_however_it_was_saved(read, saved):
     assert read(saved) == [
-        Sample("all-gather", 4, 2, 1024, pytest.approx(67.5e-6), "nccl-tests"),
-        Sample("all-gather", 4, 2, 1 << 30, pytest.approx(25.755e-3), "nccl-tests"),
+        Measurement("all-gather", 4, 2, 1024, pytest.approx(67.5e-6), "nccl-tests"),
+        Measurement("all-gather", 4, 2, 1 << 30, pytest.approx(25.755e-3), "nccl-tests"),
     ]
 
 
@@ -116,7 +116,7 @@ def test_an_hccl_log_reads_the_same_in_the_manuals_spelling_and_unchecked(read):
 
 def test_a_csv_may_spell_operations_as_the_manifest_does(read):
     assert read("Operation;Ranks;Nodes;Bytes;Seconds\nAllReduce;2;1;64.0;0,5\n") == [
-        Sample("all-reduce", 2, 1, 64, 0.5, "Replay")
+        Measurement("all-reduce", 2, 1, 64, 0.5, "Replay")
     ]
 
 
@@ -151,7 +151,7 @@ def test_a_log_that_cannot_be_trusted_is_refused(read, text, message):
 
 
 def test_a_replay_between_the_nodes_of_a_super_pod_measures_the_scale_out_network():
-    samples = [Sample("all-reduce", 32, 2, 1024, 1e-4, tool) for tool in ("hccl_test", "Replay")]
+    samples = [Measurement("all-reduce", 32, 2, 1024, 1e-4, tool) for tool in ("hccl_test", "Replay")]
     assert [point.link for point in points_of(samples, PRESETS["a3"])] == ["scale_up", "scale_out"]
 
 

@@ -7,7 +7,7 @@ from trimtab.fabric.groups import Layout
 from trimtab.fabric.hardware import PRESETS
 from trimtab.simulation.collectives import strategies
 from trimtab.simulation.replay import launcher
-from trimtab.simulation.replay.plan import Plan, Study
+from trimtab.simulation.replay.plan import ReplayPlan, Study
 
 MIB = 1 << 20
 LAYER = {"layer": {"hidden": 64, "tokens": 30}}
@@ -32,7 +32,7 @@ def test_all_strategies_compute_the_layer_that_one_process_does():
 
 def test_real_ranks_hold_the_buffers_that_are_simulated_for_a_lopsided_pattern():
     pattern = Study(256, [[], [0], [0, 1], [0]])
-    measured = launcher.run(Plan(Layout(4), 1, study=pattern), 1, start_seconds=300, call_seconds=300).results
+    measured = launcher.run(ReplayPlan(Layout(4), 1, study=pattern), 1, start_seconds=300, call_seconds=300).results
     simulated = strategies.simulate(PRESETS["h100"], 4, pattern)
     assert [result["buffer_bytes"] for result in measured] == [cost.buffer_bytes for cost in simulated]
     assert max(result["error"] for result in measured) < 1e-6

@@ -11,7 +11,7 @@ from trimtab.engines.writer import encode_table
 from trimtab.fabric.hardware import PRESETS
 from trimtab.hotness.model import Hotness
 from trimtab.hotness.packed import pack
-from trimtab.simulation.serving.exchange import FIXED_SECONDS, Exchange, token_bytes
+from trimtab.simulation.serving.exchange import FIXED_SECONDS, TokenExchange, token_bytes
 from trimtab.simulation.training.compute import Device
 from trimtab.tasks.simulation import describe, run
 from trimtab.tasks.task import Inputs
@@ -187,13 +187,13 @@ def test_inputs_that_do_not_go_together_are_refused(serve, change, message):
 def test_a_direct_exchange_waits_for_the_busiest_devices_nic():
     arrivals = np.full((1, 16), 100.0)
     arrivals[0, 3] = 400
-    [seconds] = Exchange.among(H800, 16).direct(arrivals, 1000)
+    [seconds] = TokenExchange.among(H800, 16).direct(arrivals, 1000)
     assert seconds == pytest.approx(FIXED_SECONDS + 400 * 1000 / 2 / H800.scale_out.rate)
 
 
 def test_forwarding_crosses_the_network_once_for_each_node_that_a_token_may_use():
     arrivals = np.full((1, 64), 8e6)
-    [one], [all_] = (Exchange.among(H800, 64, nodes).forwarded(arrivals, 64 * 10**6, 1e4) for nodes in (2, None))
+    [one], [all_] = (TokenExchange.among(H800, 64, nodes).forwarded(arrivals, 64 * 10**6, 1e4) for nodes in (2, None))
     each_copy = 1e6 * 1e4 * 7 / 8 / H800.scale_out.rate
     assert one == pytest.approx(2 * (1 - 0.5**8) * each_copy, rel=0.01)
     assert all_ == pytest.approx(8 * (1 - (7 / 8) ** 8) * each_copy, rel=0.01)
@@ -202,7 +202,9 @@ def test_forwarding_crosses_the_network_once_for_each_node_that_a_token_may_use(
 def test_low_latency_combine_is_near_what_deepep_measured(reference_data):
     measured = json.loads((reference_data / "simai" / "measured" / "deepep.json").read_text())
     for devices, _, _, microseconds, _ in measured["low_latency"]["rows"]:
-        [seconds] = Exchange.among(H800, devices).direct(np.full((1, devices), 128.0 * 8), token_bytes(7168, False))
+        [seconds] = TokenExchange.among(H800, devices).direct(
+            np.full((1, devices), 128.0 * 8), token_bytes(7168, False)
+        )
         assert seconds * 1e6 == pytest.approx(microseconds, rel=0.12)
 
 

@@ -108,3 +108,7 @@ def test_every_example_runs_by_itself(trimtab, path):
 def test_analytical_mode_does_not_load_the_compiler():
     code = "import sys, trimtab.cli.simulation.simulate; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_moe_run_is_not_called_calibrated_by_presets_fitted_to_dense_models():
+    assert not simulate("h100", training=training(model={"preset": "mixtral-8x7b"})).summary.calibrated

@@ -12,7 +12,7 @@ from trimtab.fabric.hardware import Hardware, with_profile
 from trimtab.reports.text_table import text_table
 from trimtab.simulation.calibration import fitting
 from trimtab.simulation.calibration.fitting import FITTED_OPERATIONS, Point, by_series, percent_errors
-from trimtab.simulation.calibration.logs import Setting, read_samples
+from trimtab.simulation.calibration.logs import RunDescription, read_samples
 
 _POOR_FIT_PERCENT = 25
 
@@ -24,7 +24,7 @@ class Calibration(NamedTuple):
     warnings: list[str]
 
 
-def run(paths: Sequence[Path], known: Setting, preset: Hardware) -> Calibration:
+def run(paths: Sequence[Path], known: RunDescription, preset: Hardware) -> Calibration:
     samples = [sample for path in paths for sample in read_samples(path, known)]
     usable = [sample for sample in samples if sample.operation in FITTED_OPERATIONS]
     others = ", ".join(sorted({sample.operation for sample in samples} - set(FITTED_OPERATIONS)))[:200]
@@ -34,23 +34,23 @@ def run(paths: Sequence[Path], known: Setting, preset: Hardware) -> Calibration:
     tools = sorted({sample.tool for sample in usable})
     profile = fitting.calibrate(points, preset).model_copy(update={"measured_by": tools})
     warnings = [f"The simulator has no model of {others}, which was left out."] if others else []
-    return Calibration(preset, profile, points, warnings + _doubts(profile, points))
+    return Calibration(preset, profile, points, warnings + _warnings(profile, points))
 
 
-def _doubts(profile: HardwareProfile, points: Sequence[Point]) -> list[str]:
+def _warnings(profile: HardwareProfile, points: Sequence[Point]) -> list[str]:
     assert profile.fit
-    doubts = []
+    warnings = []
     if "Replay" in profile.measured_by:
-        doubts.append("A Replay measures the network between CPUs; accelerators' own links need their library's test.")
+        warnings.append("A Replay measures the network between CPUs; accelerators' links need their library's test.")
     per_node = max((point.span.ranks // point.nodes for point in points if point.nodes > 1), default=None)
     if per_node and per_node < profile.devices_per_node:
-        doubts.append(
+        warnings.append(
             f"The runs used {per_node} of a node's {profile.devices_per_node} devices, and each device is taken to "
             f"have a NIC of its own. If a node has only {per_node}, add --devices-per-node {per_node}."
         )
     if profile.fit.held_out_median_error_percent > _POOR_FIT_PERCENT:
-        doubts.append("The fit is poor; check --hardware, --ranks and --nodes, and measure on a quiet network.")
-    return doubts
+        warnings.append("The fit is poor; check --hardware, --ranks and --nodes, and measure on a quiet network.")
+    return warnings
 
 
 def describe(calibration: Calibration) -> str:

@@ -2290,7 +2290,7 @@ spec:
                     type: string
                     description: The preset. SimAI's table model uses none.
                   calibrated:
-                    description: Whether the model was fitted to measurements of this hardware.
+                    description: Whether the model was fitted to measurements of this kind of run on this hardware.
                     type: boolean
                   devices:
                     description: Devices that the job runs on.

@@ -106,7 +106,7 @@ class SimulationSummary(Summary):
     hardware: str | None = None
     """The preset. SimAI's table model uses none."""
     calibrated: bool
-    """Whether the model was fitted to measurements of this hardware."""
+    """Whether the model was fitted to measurements of this kind of run on this hardware."""
     devices: int
     """Devices that the job runs on."""
     layout: Sizes | None = None
@@ -128,7 +128,7 @@ class SimulationSummary(Summary):
     def basis(self) -> str:
         if self.hardware is None:
             return f"{self.devices:,} devices, simulated by SimAI's table model"
-        preset = "" if self.calibrated else " on an uncalibrated preset"
+        preset = "" if self.calibrated else ", uncalibrated"
         return f"{self.devices:,} x {self.hardware}, simulated in {self.mode} mode{preset}"
 
     def headline(self) -> str:

@@ -10,7 +10,7 @@ from trimtab.cli.terminal import json_option, print_json, say, warn
 from trimtab.common.writing import write_file
 from trimtab.fabric.hardware import PRESETS, hardware_of
 from trimtab.simulation.calibration.fitting import FITTED_OPERATIONS
-from trimtab.simulation.calibration.logs import Setting
+from trimtab.simulation.calibration.logs import RunDescription
 from trimtab.tasks import calibration
 
 
@@ -42,7 +42,7 @@ def calibrate(
     """
     figures = {"hardware": preset, "devices": 1, "devicesPerNode": devices_per_node, "spBlock": sp_block}
     hardware = hardware_of(Cluster.parse(figures, "The cluster that the options describe"))
-    result = calibration.run(paths, Setting(operation, ranks, nodes), hardware)
+    result = calibration.run(paths, RunDescription(operation, ranks, nodes), hardware)
     warn(result.warnings)
     if output:
         write_file(output, (json.dumps(result.profile.dump(), indent=2) + "\n").encode())

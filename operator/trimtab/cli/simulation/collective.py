@@ -24,7 +24,7 @@ from trimtab.workload.operations import Collective
 MAX_BYTES = 1 << 50
 
 
-class Operation(StrEnum):
+class CollectiveName(StrEnum):
     ALL_REDUCE = "AllReduce"
     ALL_GATHER = "AllGather"
     REDUCE_SCATTER = "ReduceScatter"
@@ -47,7 +47,7 @@ class Size(click.ParamType[int]):
 
 
 @click.command()
-@click.argument("operation", type=Spelling(Operation))
+@click.argument("operation", type=Spelling(CollectiveName))
 @click.option("--hardware", "preset", type=click.Choice(list(PRESETS), case_sensitive=False), required=True)
 @click.option("--ranks", type=click.IntRange(2, MAX_CLUSTER_DEVICES), required=True, help="Members of the group.")
 @click.option("--bytes", "size", type=Size(), required=True, help="The whole buffer, as nccl-tests counts it: 64MiB.")
@@ -62,7 +62,7 @@ class Size(click.ParamType[int]):
 @click.option("--flows", type=click.Path(path_type=Path), help="Write the flow table to this CSV file.")
 @json_option
 def collective(
-    operation: Operation,
+    operation: CollectiveName,
     preset: str,
     ranks: int,
     size: int,

@@ -13,7 +13,7 @@ from trimtab.api.hardware_profile import FitQuality, FittedLibrary, FittedLink, 
 from trimtab.common.errors import InputError
 from trimtab.fabric.hardware import GB, MICROSECOND, Hardware, Link, with_profile
 from trimtab.fabric.span import Span, span_of
-from trimtab.simulation.calibration.logs import Sample
+from trimtab.simulation.calibration.logs import Measurement
 from trimtab.simulation.collectives.timing import plan_collective
 from trimtab.workload.operations import Collective
 
@@ -47,7 +47,7 @@ class Point(NamedTuple):
         return plan_collective(hardware, self.operation, self.bytes, self.span).seconds / self.seconds - 1
 
 
-def points_of(samples: Iterable[Sample], hardware: Hardware) -> list[Point]:
+def points_of(samples: Iterable[Measurement], hardware: Hardware) -> list[Point]:
     """By operation, scale and size."""
     times, node = defaultdict[tuple[str, int, int, int, int], list[float]](list), hardware.devices_per_node
     for sample in samples:

@@ -45,7 +45,7 @@ _HCCL_ROW = re.compile(
 )
 
 
-class Sample(NamedTuple):
+class Measurement(NamedTuple):
     operation: str
     ranks: int
     nodes: int | None
@@ -56,7 +56,7 @@ class Sample(NamedTuple):
     tool: Tool
 
 
-class Setting(NamedTuple):
+class RunDescription(NamedTuple):
     """What the user knows of a run, for a log that does not say."""
 
     operation: str | None = None
@@ -64,7 +64,7 @@ class Setting(NamedTuple):
     nodes: int | None = None
 
 
-def read_samples(path: Path, known: Setting = Setting()) -> list[Sample]:  # noqa: B008 (immutable)
+def read_samples(path: Path, known: RunDescription = RunDescription()) -> list[Measurement]:  # noqa: B008 (immutable)
     text = _COLOUR.sub("", read_text(path, MAX_FILE_BYTES))
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{path} has over {MAX_LINES:,} lines, which is the limit; leave out the debug output.")
@@ -79,14 +79,17 @@ def read_samples(path: Path, known: Setting = Setting()) -> list[Sample]:  # noq
     return [_checked(sample, f"{path}, line {line}") for line, sample in found]
 
 
-def _from_csv(text: str, path: Path) -> Iterator[tuple[int, Sample]]:
+def _from_csv(text: str, path: Path) -> Iterator[tuple[int, Measurement]]:
     numbers = ("ranks", "nodes", "bytes", "seconds")
     columns = parse_columns(text, path, ("operation", *numbers))
     rows = zip(columns.lines, columns.text("operation"), *(columns.numbers(n).tolist() for n in numbers), strict=True)
     for line, operation, ranks, nodes, size, seconds in rows:
         if ranks % 1 or nodes % 1 or size % 1:
             raise InputError(f"{path}, line {line}: ranks, nodes and bytes must be whole; remove any thousands marks.")
-        yield line, Sample(_operation(operation.lower()), round(ranks), round(nodes), round(size), seconds, "Replay")
+        yield (
+            line,
+            Measurement(_operation(operation.lower()), round(ranks), round(nodes), round(size), seconds, "Replay"),
+        )
 
 
 @dataclass
@@ -111,7 +114,7 @@ class _Run:
                 each = _RANKS_PER_NODE.search(line, program.end())
                 self.ranks, self.ranks_per_node = int(ranks[1]), int(each[1]) if each else None
 
-    def setting(self, path: Path, known: Setting) -> tuple[str, int, int | None]:
+    def setting(self, path: Path, known: RunDescription) -> tuple[str, int, int | None]:
         in_name = re.search(_NAME, path.name.lower().replace("-", "_"))
         operation = self.operation or known.operation or (in_name and _operation(in_name[1]))
         if not operation:
@@ -123,14 +126,14 @@ class _Run:
         return operation, ranks, -(-ranks // self.ranks_per_node) if self.ranks_per_node else known.nodes
 
 
-class _Table(NamedTuple):
+class _TableFormat(NamedTuple):
     tool: Tool
     row: re.Pattern[str]
     failed: re.Pattern[str] | None
     """The check of a row whose payload was wrong."""
 
 
-def _from_log(text: str, path: Path, known: Setting) -> Iterator[tuple[int, Sample]]:
+def _from_log(text: str, path: Path, known: RunDescription) -> Iterator[tuple[int, Measurement]]:
     """A log may hold several runs, each line may have a launcher's prefix, and debug lines may lie between."""
     run, table, setting = _Run(), None, None
     for number, whole_line in enumerate(text.split("\n"), 1):
@@ -141,18 +144,18 @@ def _from_log(text: str, path: Path, known: Setting) -> Iterator[tuple[int, Samp
             if table.failed and table.failed.fullmatch(row["check"] or ""):
                 raise InputError(f"{path}, line {number}: the test found wrong results; mend that, and measure again.")
             if int(row["size"]):  # nccl-tests rounds the smallest sizes down to nothing
-                yield number, Sample(*setting, int(row["size"]), float(row["time"]) * 1e-6, table.tool)
+                yield number, Measurement(*setting, int(row["size"]), float(row["time"]) * 1e-6, table.tool)
         elif "concluded" not in line:
             run.note(line)
 
 
-def _table_under(line: str) -> _Table | None:
+def _table_under(line: str) -> _TableFormat | None:
     if _HCCL_HEADER.search(line):
-        return _Table("hccl_test", _HCCL_ROW, re.compile(r"fail\w*"))
+        return _TableFormat("hccl_test", _HCCL_ROW, re.compile(r"fail\w*"))
     if header := _NCCL_HEADER.search(line):
         root = r"-?\d+\s+" if header[1] else ""
         wrong = re.compile(r"[1-9][\d.e+]*") if header[2] else None  # older versions print a rounding error there
-        return _Table("nccl-tests", re.compile(_NCCL_START + root + _NCCL_END), wrong)
+        return _TableFormat("nccl-tests", re.compile(_NCCL_START + root + _NCCL_END), wrong)
     return None
 
 
@@ -160,7 +163,7 @@ def _operation(name: str) -> str:
     return _OPERATIONS.get(re.sub(r"[-_ ]", "", name), name)
 
 
-def _checked(sample: Sample, place: str) -> Sample:
+def _checked(sample: Measurement, place: str) -> Measurement:
     nodes = 1 if sample.nodes is None else sample.nodes
     if not 2 <= sample.ranks <= MAX_CLUSTER_DEVICES or not 1 <= nodes <= sample.ranks:
         raise InputError(

@@ -8,18 +8,18 @@ from mpi4py import MPI
 
 from trimtab.api.simulation.collectives import Strategy
 from trimtab.simulation.replay import layer
-from trimtab.simulation.replay.exchanges import Exchange, Floats
+from trimtab.simulation.replay.communicator import WARM_UP_CALLS, Communicator
+from trimtab.simulation.replay.exchanges import BlockExchange, Floats
 from trimtab.simulation.replay.plan import ELEMENT_BYTES, Study
-from trimtab.simulation.replay.team import WARM_UP_CALLS, Team
 
 TOLERANCE = 1e-4
 """Of the largest value. The strategies add 32-bit floats in different orders."""
 
 
-def compare(team: Team, study: Study, repeats: int) -> None:
-    world, elements = team.world, study.block_bytes // ELEMENT_BYTES
+def compare(comm: Communicator, study: Study, repeats: int) -> None:
+    world, elements = comm.world, study.block_bytes // ELEMENT_BYTES
     partners = study.partners_among(world.size)
-    exchanges = [Exchange(strategy, world, partners, elements) for strategy in Strategy]
+    exchanges = [BlockExchange(strategy, world, partners, elements) for strategy in Strategy]
     block, total = _block(world.rank, elements), np.zeros(elements, np.float32)
     errors = [_pattern_error(exchange, block, total) for exchange in exchanges]
     if study.partners is None:
@@ -27,17 +27,17 @@ def compare(team: Team, study: Study, repeats: int) -> None:
         on_layer = [_layer_error(strategy, world, partners, whole) for strategy in Strategy]
         errors = np.maximum(errors, on_layer).tolist()
     for strategy, error in zip(Strategy, errors, strict=True):
-        team.stop_on(None if error <= TOLERANCE else _disagreement(strategy, world.rank, error))
+        comm.stop_on(None if error <= TOLERANCE else _disagreement(strategy, world.rank, error))
 
-    def rounds(exchange: Exchange) -> None:
+    def rounds(exchange: BlockExchange) -> None:
         for _ in range(study.rounds):
             exchange.gather(block)
             exchange.sum(total)
 
     # The strategies take turns, so that a busy moment falls on all alike.
-    times = [[team.time(partial(rounds, exchange)) for exchange in exchanges] for _ in range(WARM_UP_CALLS + repeats)]
+    times = [[comm.time(partial(rounds, exchange)) for exchange in exchanges] for _ in range(WARM_UP_CALLS + repeats)]
     for index, exchange in enumerate(exchanges):
-        team.report(
+        comm.report(
             strategy=exchange.strategy,
             seconds=statistics.median(turn[index] for turn in times[WARM_UP_CALLS:]),
             error=world.allreduce(errors[index], MPI.MAX),
@@ -54,7 +54,7 @@ def _part(rank: int, blocks: Floats) -> Floats:
     return np.asarray(np.sin(blocks + np.float32(rank)))
 
 
-def _pattern_error(exchange: Exchange, block: Floats, total: Floats) -> float:
+def _pattern_error(exchange: BlockExchange, block: Floats, total: Floats) -> float:
     """One round at full size, against the same sum made here with no messages."""
     me = exchange.world.rank
     exchange.gather(block)
@@ -66,8 +66,8 @@ def _pattern_error(exchange: Exchange, block: Floats, total: Floats) -> float:
 
 def _layer_error(strategy: Strategy, world: MPI.Intracomm, partners: list[list[int]], whole: Floats) -> float:
     own = slice(world.rank * layer.TOKENS_PER_RANK, (world.rank + 1) * layer.TOKENS_PER_RANK)
-    weights, tokens = layer.Weights.of_ranks([world.rank]), layer.input_tokens(world.size)[own]
-    exchange, total = Exchange(strategy, world, partners, tokens.size), np.zeros(tokens.size, np.float32)
+    weights, tokens = layer.LayerWeights.of_ranks([world.rank]), layer.input_tokens(world.size)[own]
+    exchange, total = BlockExchange(strategy, world, partners, tokens.size), np.zeros(tokens.size, np.float32)
     for sublayer in (weights.attention, weights.mlp):
         exchange.gather(layer.norm(tokens).ravel())
         exchange.parts[:] = sublayer(exchange.gathered.reshape(-1, layer.HIDDEN)).reshape(world.size, -1)

@@ -11,7 +11,7 @@ Floats = NDArray[np.float32]
 _GATHER, _SUM = 1, 2  # message tags
 
 
-class Exchange:
+class BlockExchange:
     """Call `gather`, write `parts[part_rows]` from `gathered[gathered_rows]`, and call `sum`.
 
     Those rows stand for `sources`: this rank and its partners, ascending.

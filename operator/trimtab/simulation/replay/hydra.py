@@ -30,7 +30,7 @@ _ALWAYS = {"MPIR_CVAR_CH4_CMA_ENABLE": "0", "OPENBLAS_NUM_THREADS": "1"}
 _OVER_TCP = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
 
 
-class Launch(NamedTuple):
+class HydraLaunch(NamedTuple):
     mpiexec: list[str]
     environment: dict[str, str]
     proxy: list[str] | None
@@ -39,7 +39,7 @@ class Launch(NamedTuple):
     """This machine gets more ranks than it has cores."""
 
 
-def launch_of(ranks: int, pods: int) -> Launch:
+def launch_of(ranks: int, pods: int) -> HydraLaunch:
     """What the user's environment sets wins over the defaults here."""
     options, defaults, proxy = ["-n", str(ranks)], dict(_ALWAYS), None
     hosts = ["-hosts", ",".join(f"pod-{index}:{ranks // pods}" for index in range(pods))]
@@ -55,7 +55,7 @@ def launch_of(ranks: int, pods: int) -> Launch:
         defaults |= _OVER_TCP | {"FI_TCP_IFACE": "lo"}
     if crowded:
         defaults["MPIR_CVAR_CH4_PROGRESS_THROTTLE"] = "1"  # a waiting rank naps, where it would spin
-    return Launch([_program("mpiexec.hydra"), *options], defaults | dict(os.environ), proxy, crowded)
+    return HydraLaunch([_program("mpiexec.hydra"), *options], defaults | dict(os.environ), proxy, crowded)
 
 
 def join(address: str, pod: int, patience_seconds: int = 60) -> int:

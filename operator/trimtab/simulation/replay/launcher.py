@@ -14,7 +14,7 @@ from queue import Empty, SimpleQueue
 from trimtab.common.errors import TrimtabError
 from trimtab.common.progress import Progress, silent
 from trimtab.simulation.replay import hydra
-from trimtab.simulation.replay.plan import REPORT_MARK, Plan, Report
+from trimtab.simulation.replay.plan import REPORT_MARK, ReplayPlan, Report
 
 # Under `-m mpi4py` an exception in one rank aborts all, which would otherwise wait for it.
 # -P keeps the files of the user's folder from being imported.
@@ -56,7 +56,7 @@ class Transcript:
         self.finished |= "finished" in report
 
 
-def run(plan: Plan, pods: int, start_seconds: int, call_seconds: int, progress: Progress = silent) -> Transcript:
+def run(plan: ReplayPlan, pods: int, start_seconds: int, call_seconds: int, progress: Progress = silent) -> Transcript:
     """The seconds are the longest that the ranks may say nothing: until all have started, and from then on."""
     launch, transcript = hydra.launch_of(plan.layout.devices, pods), Transcript()
     with ExitStack() as stack:

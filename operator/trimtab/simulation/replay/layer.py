@@ -14,7 +14,7 @@ _HEAD = 8
 _FFN_PER_RANK = 16
 
 
-class Weights(NamedTuple):
+class LayerWeights(NamedTuple):
     """Each is [hidden, width], and the layer is split along the width: a head and a slice of the MLP to a rank."""
 
     query: Floats
@@ -58,6 +58,6 @@ def norm(tokens: Floats) -> Floats:
 
 def whole_layer(ranks: int) -> Floats:
     """What a single process computes."""
-    weights, tokens = Weights.of_ranks(range(ranks)), input_tokens(ranks)
+    weights, tokens = LayerWeights.of_ranks(range(ranks)), input_tokens(ranks)
     tokens += weights.attention(norm(tokens))
     return tokens + weights.mlp(norm(tokens))

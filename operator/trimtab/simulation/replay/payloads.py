@@ -13,19 +13,19 @@ from mpi4py import MPI
 from numpy.typing import NDArray
 
 from trimtab.fabric.groups import Ranks
-from trimtab.simulation.replay.plan import ELEMENT_BYTES, Call, Operation
+from trimtab.simulation.replay.plan import ELEMENT_BYTES, MpiOperation, ReplayCall
 
 Words = NDArray[np.uint32]
 _GOLDEN_RATIO = np.uint32(0x9E3779B1)
 
 
-class Trial(NamedTuple):
+class CheckedCall(NamedTuple):
     run: Callable[[], None]
     received: Words
     expected: Words
 
 
-def prepare(call: Call, group: MPI.Intracomm, members: Ranks) -> Trial:
+def prepare(call: ReplayCall, group: MPI.Intracomm, members: Ranks) -> CheckedCall:
     """This rank's part in a call. `members` are the group's ranks in the world, and its first is the root."""
     me, count = group.rank, call.bytes // ELEMENT_BYTES
     pattern = np.arange(1, count + 1, dtype=np.uint32) * _GOLDEN_RATIO
@@ -33,9 +33,9 @@ def prepare(call: Call, group: MPI.Intracomm, members: Ranks) -> Trial:
     sent, total = pattern * weights[me], weights.sum(dtype=np.uint32)
     piece = slice(me * count // group.size, (me + 1) * count // group.size)
 
-    def trial(function: Callable[[Words, Words], None], sent: Words, expected: Words) -> Trial:
+    def checked(function: Callable[[Words, Words], None], sent: Words, expected: Words) -> CheckedCall:
         received = np.zeros_like(expected)
-        return Trial(partial(function, sent, received), received, expected)
+        return CheckedCall(partial(function, sent, received), received, expected)
 
     def broadcast(sent: Words, received: Words) -> None:
         group.Bcast(received if me else sent)
@@ -47,17 +47,17 @@ def prepare(call: Call, group: MPI.Intracomm, members: Ranks) -> Trial:
         group.Sendrecv(sent, (me + 1) % group.size, recvbuf=received, source=(me - 1) % group.size)
 
     match call.operation:
-        case Operation.ALL_REDUCE:
-            return trial(group.Allreduce, sent, pattern * total)
-        case Operation.ALL_GATHER:
-            return trial(group.Allgather, sent[piece], (pattern.reshape(group.size, -1) * weights[:, None]).ravel())
-        case Operation.REDUCE_SCATTER:
-            return trial(group.Reduce_scatter_block, sent, pattern[piece] * total)
-        case Operation.ALL_TO_ALL:
-            return trial(group.Alltoall, sent, np.outer(weights, pattern[piece]).ravel())
-        case Operation.BROADCAST:
-            return trial(broadcast, sent, pattern[: count if me else 0] * weights[0])
-        case Operation.REDUCE:
-            return trial(reduce, sent, pattern[: 0 if me else count] * total)
-        case Operation.SEND:
-            return trial(send, sent, pattern * weights[me - 1])
+        case MpiOperation.ALL_REDUCE:
+            return checked(group.Allreduce, sent, pattern * total)
+        case MpiOperation.ALL_GATHER:
+            return checked(group.Allgather, sent[piece], (pattern.reshape(group.size, -1) * weights[:, None]).ravel())
+        case MpiOperation.REDUCE_SCATTER:
+            return checked(group.Reduce_scatter_block, sent, pattern[piece] * total)
+        case MpiOperation.ALL_TO_ALL:
+            return checked(group.Alltoall, sent, np.outer(weights, pattern[piece]).ravel())
+        case MpiOperation.BROADCAST:
+            return checked(broadcast, sent, pattern[: count if me else 0] * weights[0])
+        case MpiOperation.REDUCE:
+            return checked(reduce, sent, pattern[: 0 if me else count] * total)
+        case MpiOperation.SEND:
+            return checked(send, sent, pattern * weights[me - 1])

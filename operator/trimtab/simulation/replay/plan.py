@@ -14,7 +14,7 @@ REPORT_MARK = "trimtab-replay "
 """Starts each line of JSON from rank 0, among whatever else the library prints."""
 
 
-class Operation(StrEnum):
+class MpiOperation(StrEnum):
     ALL_REDUCE = "all-reduce"
     ALL_GATHER = "all-gather"
     REDUCE_SCATTER = "reduce-scatter"
@@ -25,14 +25,14 @@ class Operation(StrEnum):
 
     def bus_factor(self, ranks: int) -> float:
         """Bytes through one rank's link for each byte of the buffer, as nccl-tests defines it."""
-        if self in (Operation.BROADCAST, Operation.REDUCE, Operation.SEND):
+        if self in (MpiOperation.BROADCAST, MpiOperation.REDUCE, MpiOperation.SEND):
             return 1
-        return (1 - 1 / ranks) * (2 if self is Operation.ALL_REDUCE else 1)
+        return (1 - 1 / ranks) * (2 if self is MpiOperation.ALL_REDUCE else 1)
 
 
-class Call(NamedTuple):
+class ReplayCall(NamedTuple):
     group: str
-    operation: Operation
+    operation: MpiOperation
     bytes: int
     """The whole buffer of one rank; a whole number of elements for each member."""
 
@@ -55,10 +55,10 @@ class Study(NamedTuple):
         return self.partners or [[other for other in range(ranks) if other != rank] for rank in range(ranks)]
 
 
-class Plan(NamedTuple):
+class ReplayPlan(NamedTuple):
     layout: Layout
     repeats: int
-    calls: tuple[Call, ...] = ()
+    calls: tuple[ReplayCall, ...] = ()
     study: Study | None = None
 
     def encode(self) -> str:
@@ -67,7 +67,7 @@ class Plan(NamedTuple):
     @classmethod
     def decode(cls, text: str) -> Self:
         layout, repeats, calls, study = json.loads(text)
-        calls = tuple(Call(group, Operation(operation), size) for group, operation, size in calls)
+        calls = tuple(ReplayCall(group, MpiOperation(operation), size) for group, operation, size in calls)
         return cls(Layout(*layout), repeats, calls, study and Study(*study))
 
 

@@ -25,7 +25,7 @@ def token_bytes(hidden: int, eight_bit: bool) -> float:
 
 
 @dataclass(frozen=True)
-class Exchange:
+class TokenExchange:
     """Methods take `arrivals` [steps, devices], the tokens for each device's experts, and give seconds [steps]."""
 
     hardware: Hardware

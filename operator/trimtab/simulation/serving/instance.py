@@ -11,7 +11,7 @@ from trimtab.fabric.groups import Layout
 from trimtab.fabric.hardware import Hardware
 from trimtab.placement.scoring import Floats
 from trimtab.simulation.collectives.timing import transfer_seconds
-from trimtab.simulation.serving.exchange import Exchange, token_bytes
+from trimtab.simulation.serving.exchange import TokenExchange, token_bytes
 from trimtab.simulation.serving.routing import Arrangement, Load
 from trimtab.simulation.training.compute import Device
 from trimtab.simulation.training.memory import RUNTIME_BYTES
@@ -24,7 +24,7 @@ NORM_BYTES_PER_VALUE = 10  # a residual sum and a norm
 
 
 @dataclass(frozen=True)
-class Instance:
+class ServingInstance:
     """Attention is data-parallel, experts are spread over all devices, and each part waits for the one before."""
 
     serving: Serving
@@ -146,5 +146,5 @@ class Instance:
         return device._replace(fp8_rate=2 * device.fp8_rate / self.hardware.fp8_speedup)
 
     @cached_property
-    def _exchange(self) -> Exchange:
-        return Exchange.among(self.hardware, self.devices, self.serving.nodes_per_token)
+    def _exchange(self) -> TokenExchange:
+        return TokenExchange.among(self.hardware, self.devices, self.serving.nodes_per_token)

@@ -3,11 +3,11 @@
 from trimtab.api.simulation.spec import Mode, SimulationRun
 from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.common.progress import Progress, silent
-from trimtab.reports import collectives as collectives_report
-from trimtab.reports import replay as replay_report
-from trimtab.reports import serving as serving_report
-from trimtab.reports import simulation_text
-from trimtab.reports import sweep as sweep_report
+from trimtab.reports.simulation import collectives as collectives_report
+from trimtab.reports.simulation import iteration_text
+from trimtab.reports.simulation import replay as replay_report
+from trimtab.reports.simulation import serving as serving_report
+from trimtab.reports.simulation import sweep as sweep_report
 from trimtab.tasks.simulation import collectives, replay, serving, sweep, training, workload
 from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Inputs, Result
@@ -42,5 +42,5 @@ def describe(summary: SimulationSummary) -> str:
     if summary.serving:
         return f"{summary.headline()}\n\n{serving_report.describe(summary.serving)}"
     if summary.sweep:
-        return f"{simulation_text.describe(summary)}\n\n{sweep_report.describe(summary.sweep)}"
-    return simulation_text.describe(summary)
+        return f"{iteration_text.describe(summary)}\n\n{sweep_report.describe(summary.sweep)}"
+    return iteration_text.describe(summary)

@@ -6,10 +6,10 @@ from trimtab.api.simulation.spec import Mode, SimulationSpec
 from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.common.errors import InputError
 from trimtab.fabric.groups import Layout
-from trimtab.reports.collectives import render_report
+from trimtab.reports.simulation.collectives import render_report
 from trimtab.simulation.collectives import strategies
 from trimtab.simulation.replay.launcher import Transcript
-from trimtab.simulation.replay.plan import Plan, Study, scaled
+from trimtab.simulation.replay.plan import ReplayPlan, Study, scaled
 from trimtab.tasks.simulation import replay
 from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Result
@@ -17,16 +17,16 @@ from trimtab.tasks.task import Result
 _ACTIVATION_BYTES = 2
 
 
-def run(name: str, spec: SimulationSpec, engine: Simulator) -> Result[SimulationSummary]:
+def run(name: str, spec: SimulationSpec, simulator: Simulator) -> Result[SimulationSummary]:
     assert spec.collectives
-    hardware, ranks, study = engine.hardware, engine.devices, _study(spec.collectives, engine.devices)
+    hardware, ranks, study = simulator.hardware, simulator.devices, _study(spec.collectives, simulator.devices)
     costs, warnings = strategies.simulate(hardware, ranks, study), hardware.caveats
     deciding = costs
     basis = f"{ranks} x {hardware.name}, simulated{'' if hardware.calibrated else ' on an uncalibrated preset'}"
     if spec.mode is Mode.REPLAY:
         options = spec.replay_options
         small = study._replace(block_bytes=scaled(study.block_bytes, options.scale_down))
-        transcript = _measure(small, sum(cost.buffer_bytes for cost in costs) // study.block_bytes, options, engine)
+        transcript = _measure(small, sum(cost.buffer_bytes for cost in costs) // study.block_bytes, options, simulator)
         costs = _with_measurements(costs, transcript)
         warnings += replay.warnings_about(transcript)
         if transcript.crowded:
@@ -74,10 +74,10 @@ def _partners(pattern: Partners, ranks: int) -> list[list[int]]:
     return partners
 
 
-def _measure(study: Study, blocks_held: int, options: ReplayOptions, engine: Simulator) -> Transcript:
-    ranks = engine.devices
+def _measure(study: Study, blocks_held: int, options: ReplayOptions, simulator: Simulator) -> Transcript:
+    ranks = simulator.devices
     replay.refuse_unless_it_fits(ranks * study.block_bytes, blocks_held * study.block_bytes, ranks, options)
-    return replay.execute(Plan(Layout(ranks), options.repeats, study=study), options, engine.progress)
+    return replay.execute(ReplayPlan(Layout(ranks), options.repeats, study=study), options, simulator.progress)
 
 
 def _with_measurements(costs: list[StrategyCost], transcript: Transcript) -> list[StrategyCost]:

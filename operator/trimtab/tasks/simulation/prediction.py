@@ -15,8 +15,8 @@ from trimtab.api.simulation.summary import (
 )
 from trimtab.fabric.groups import Layout
 from trimtab.fabric.hardware import GIB, Hardware
-from trimtab.reports.perfetto import encode_timeline
-from trimtab.reports.simulation import render_report
+from trimtab.reports.simulation.iteration import render_report
+from trimtab.reports.simulation.perfetto import encode_timeline
 from trimtab.simulation.training.memory import Memory
 from trimtab.simulation.training.outcome import Outcome, Totals
 from trimtab.tasks.task import Result
@@ -38,6 +38,8 @@ class IterationPrediction:
     """Of each stage, where the model is known."""
     files: Mapping[str, bytes] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    dense: bool = True
+    """The presets were fitted to dense models alone."""
 
     def result(self, name: str) -> Result[SimulationSummary]:
         summary, warnings = self._summary(), self.warnings + (self.hardware.caveats if self.hardware else ())
@@ -56,7 +58,7 @@ class IterationPrediction:
         return SimulationSummary(
             mode="Network" if self.network else "Analytical" if hardware else "SimAITable",
             hardware=hardware.name if hardware else None,
-            calibrated=hardware is not None and hardware.calibrated,
+            calibrated=hardware is not None and hardware.calibrated and self.dense,
             devices=self.devices,
             layout=self.layout,
             iteration_seconds=nanosecond(totals.seconds),

@@ -22,10 +22,10 @@ from trimtab.common.progress import Progress
 from trimtab.common.units import size
 from trimtab.fabric.groups import Layout
 from trimtab.fabric.hardware import GB
-from trimtab.reports.replay import encode_csv, render_report
+from trimtab.reports.simulation.replay import encode_csv, render_report
 from trimtab.simulation.replay import hydra, launcher
 from trimtab.simulation.replay.launcher import Transcript
-from trimtab.simulation.replay.plan import WORLD, Call, Operation, Plan, groups_of, scaled
+from trimtab.simulation.replay.plan import WORLD, MpiOperation, ReplayCall, ReplayPlan, groups_of, scaled
 from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Result
 from trimtab.workload.aicb.file import read_workload
@@ -39,13 +39,13 @@ _BUFFERS_OF_A_CALL = 5  # the pattern; what is sent, received and expected; and 
 _CROWDED = "There were more ranks than cores, so the times include waiting for a core; use fewer ranks or more pods."
 
 
-def run(name: str, spec: SimulationSpec, engine: Simulator) -> Result[SimulationSummary]:
+def run(name: str, spec: SimulationSpec, simulator: Simulator) -> Result[SimulationSummary]:
     options = spec.replay_options
-    layout, wanted = _traffic(spec, engine)
+    layout, wanted = _traffic(spec, simulator)
     calls = _scaled_calls(layout, wanted, options.scale_down)
     largest = max(call.bytes for call in calls)
     refuse_unless_it_fits(largest, _BUFFERS_OF_A_CALL * largest, layout.devices, options)
-    transcript = execute(Plan(layout, options.repeats, tuple(calls)), options, engine.progress)
+    transcript = execute(ReplayPlan(layout, options.repeats, tuple(calls)), options, simulator.progress)
     rows = [
         _measured(call, count, result["seconds"], layout, transcript.nodes)
         for (call, count), result in zip(calls.items(), transcript.results, strict=True)
@@ -66,7 +66,7 @@ def run(name: str, spec: SimulationSpec, engine: Simulator) -> Result[Simulation
     return Result(summary, files, warnings)
 
 
-def execute(plan: Plan, options: ReplayOptions, progress: Progress) -> Transcript:
+def execute(plan: ReplayPlan, options: ReplayOptions, progress: Progress) -> Transcript:
     return launcher.run(plan, options.pods, seconds(options.start_timeout), seconds(options.call_timeout), progress)
 
 
@@ -87,29 +87,29 @@ def refuse_unless_it_fits(buffer: int, rank_bytes: int, ranks: int, options: Rep
         )
 
 
-def _traffic(spec: SimulationSpec, engine: Simulator) -> tuple[Layout, Mapping[tuple[str, str, int], int]]:
+def _traffic(spec: SimulationSpec, simulator: Simulator) -> tuple[Layout, Mapping[tuple[str, str, int], int]]:
     """The calls of each group, operation and size."""
     if spec.benchmark:
-        return Layout(engine.devices), _ladder(spec.benchmark)
+        return Layout(simulator.devices), _ladder(spec.benchmark)
     if spec.training:
-        iteration = build_iteration(engine.resolve(spec.training, engine.devices))
+        iteration = build_iteration(simulator.resolve(spec.training, simulator.devices))
     else:
         assert spec.workload
-        iteration = as_iteration(read_workload(engine.inputs.file(spec.workload)), engine.devices, HiddenShares())
+        iteration = as_iteration(read_workload(simulator.inputs.file(spec.workload)), simulator.devices, HiddenShares())
     return iteration.layout, {(one.group, one.collective, one.bytes): n for one, n in traffic(iteration).items()}
 
 
 def _ladder(benchmark: Benchmark) -> dict[tuple[str, str, int], int]:
     doublings = range((benchmark.max_bytes // benchmark.min_bytes).bit_length())
-    operations = [Operation[to_snake(name).upper()] for name in benchmark.operations]
+    operations = [MpiOperation[to_snake(name).upper()] for name in benchmark.operations]
     return {(WORLD, operation, benchmark.min_bytes << step): 1 for operation in operations for step in doublings}
 
 
-def _scaled_calls(layout: Layout, wanted: Mapping[tuple[str, str, int], int], scale_down: int) -> dict[Call, int]:
-    calls = Counter[Call]()
+def _scaled_calls(layout: Layout, wanted: Mapping[tuple[str, str, int], int], scale_down: int) -> dict[ReplayCall, int]:
+    calls = Counter[ReplayCall]()
     for (group, operation, full_size), count in wanted.items():
         if group != Group.HOST and full_size and (members := groups_of(layout, group).shape[1]) > 1:
-            calls[Call(str(group), Operation(operation), scaled(full_size, scale_down, members))] += count
+            calls[ReplayCall(str(group), MpiOperation(operation), scaled(full_size, scale_down, members))] += count
     if not calls:
         raise InputError(f"The workload sends nothing between {layout.devices} ranks; check its sizes and layout.")
     if len(calls) > MAX_CALLS:
@@ -119,7 +119,7 @@ def _scaled_calls(layout: Layout, wanted: Mapping[tuple[str, str, int], int], sc
     return dict(sorted(calls.items()))
 
 
-def _measured(call: Call, count: int, time: float, layout: Layout, nodes: Sequence[int]) -> MeasuredTransfer:
+def _measured(call: ReplayCall, count: int, time: float, layout: Layout, nodes: Sequence[int]) -> MeasuredTransfer:
     groups = groups_of(layout, call.group).tolist()
     members, rate = len(groups[0]), call.bytes / time / GB
     return MeasuredTransfer(

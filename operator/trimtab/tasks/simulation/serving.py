@@ -10,8 +10,8 @@ from trimtab.api.simulation.serving import PhaseGain, Serving, ServingSummary, S
 from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.common.errors import InputError
 from trimtab.fabric.hardware import GIB
-from trimtab.reports import serving as report
-from trimtab.simulation.serving.instance import Instance
+from trimtab.reports.simulation import serving as report
+from trimtab.simulation.serving.instance import ServingInstance
 from trimtab.simulation.serving.routing import chances_of
 from trimtab.tasks.simulation.serving_inputs import Case, Sources
 from trimtab.tasks.simulation.simulator import Simulator
@@ -23,11 +23,13 @@ DECODE_BATCHES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 LEAST_GAIN_PERCENT = 1  # less is within the chance of the drawn steps
 
 
-def run(name: str, serving: Serving, engine: Simulator) -> Result[SimulationSummary]:
-    instance = Instance(serving, _model(serving, engine), engine.hardware, engine.devices)
+def run(name: str, serving: Serving, simulator: Simulator) -> Result[SimulationSummary]:
+    instance = ServingInstance(serving, _model(serving, simulator), simulator.hardware, simulator.devices)
     _check(instance)
-    engine.progress("Preparing the tables", 0, 1)
-    sources = Sources(serving, instance.model, InstanceTopology(devices=engine.devices), engine.inputs, engine.progress)
+    simulator.progress("Preparing the tables", 0, 1)
+    sources = Sources(
+        serving, instance.model, InstanceTopology(devices=simulator.devices), simulator.inputs, simulator.progress
+    )
     cases = sources.cases()
     memory = max(instance.memory_bytes(case.after) for case in cases.values())
     found = ServingSummary(
@@ -39,16 +41,16 @@ def run(name: str, serving: Serving, engine: Simulator) -> Result[SimulationSumm
     )
     summary = SimulationSummary(
         mode="Analytical",
-        hardware=engine.hardware.name,
-        calibrated=engine.hardware.calibrated,
-        devices=engine.devices,
+        hardware=simulator.hardware.name,
+        calibrated=False,
+        devices=simulator.devices,
         iteration_seconds=found.decode.after.seconds,
-        fits=memory <= engine.hardware.memory_bytes,
+        fits=memory <= simulator.hardware.memory_bytes,
         serving=found,
     )
     batches, curve = sorted({*DECODE_BATCHES, serving.decode.batch}), {}
     for done, batch in enumerate(batches):
-        engine.progress("Simulating decode batches", done, len(batches))
+        simulator.progress("Simulating decode batches", done, len(batches))
         curve[batch] = _steps(instance, cases[Phase.DECODE], Phase.DECODE, batch)
     warnings = (*dict.fromkeys(sources.warnings), *_warnings(instance, memory))
     files = {
@@ -58,19 +60,19 @@ def run(name: str, serving: Serving, engine: Simulator) -> Result[SimulationSumm
     return Result(summary, files, warnings)
 
 
-def _model(serving: Serving, engine: Simulator) -> Architecture:
+def _model(serving: Serving, simulator: Simulator) -> Architecture:
     try:
-        return resolve_model(serving.model, engine.inputs.file)
+        return resolve_model(serving.model, simulator.inputs.file)
     except InputError as error:
         raise InputError(str(error).replace("training.model", "serving.model")) from error
 
 
-def _steps(instance: Instance, case: Case, phase: Phase, tokens: int) -> tuple[StepTime, StepTime]:
+def _steps(instance: ServingInstance, case: Case, phase: Phase, tokens: int) -> tuple[StepTime, StepTime]:
     chances = chances_of(case.hotness.counts, instance.model.top_k)
     return instance.step(phase, tokens, case.before, chances), instance.step(phase, tokens, case.after, chances)
 
 
-def _gain(instance: Instance, case: Case, phase: Phase, tokens: int) -> PhaseGain:
+def _gain(instance: ServingInstance, case: Case, phase: Phase, tokens: int) -> PhaseGain:
     model, counts = instance.model, case.hotness.counts
     before, after = _steps(instance, case, phase, tokens)
     even = instance.step(phase, tokens, case.after.default(model), chances_of(np.ones_like(counts[:1]), model.top_k))
@@ -90,7 +92,7 @@ def _gain(instance: Instance, case: Case, phase: Phase, tokens: int) -> PhaseGai
     )
 
 
-def _check(instance: Instance) -> None:
+def _check(instance: ServingInstance) -> None:
     model, serving, devices = instance.model, instance.serving, instance.devices
     if model.dense_layers == model.layers:
         raise InputError("serving.model has no MoE layers; name a MoE preset such as deepseek-v3, or set experts.")
@@ -107,7 +109,7 @@ def _check(instance: Instance) -> None:
         raise InputError(f"serving.weights is FP8, which {instance.hardware.name} lacks; use INT8 or BF16.")
 
 
-def _warnings(instance: Instance, memory: float) -> Iterator[str]:
+def _warnings(instance: ServingInstance, memory: float) -> Iterator[str]:
     hardware = instance.hardware
     if memory > hardware.memory_bytes:
         yield (

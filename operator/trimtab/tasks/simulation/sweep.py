@@ -12,7 +12,7 @@ from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
 from trimtab.fabric.hardware import GIB
-from trimtab.reports import sweep as report
+from trimtab.reports.simulation import sweep as report
 from trimtab.simulation.sweep.ranking import WHOLE, Ranking, VariantResult, dealt_to, pack
 from trimtab.simulation.sweep.variants import Variants, variants_of
 from trimtab.simulation.training import analytical

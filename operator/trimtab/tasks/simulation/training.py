@@ -28,6 +28,7 @@ def run(name: str, training: Training, simulator: Simulator) -> Result[Simulatio
         prediction,
         throughput=_throughput(job, hardware, prediction.totals.seconds),
         memory=memory,
+        dense=job.model.dense_layers == job.model.layers,
         files={
             **prediction.files,
             **({"workload.txt": encode_workload(workload, simulator.devices)} if workload else {}),

@@ -13,7 +13,7 @@ WARM_UP_CALLS = 2
 _HEARTBEAT_SECONDS = 0.25
 
 
-class Team:
+class Communicator:
     def __init__(self, world: MPI.Intracomm) -> None:
         self.world = world
         self._last_report = 0.0

@@ -10,7 +10,7 @@ from trimtab.common.units import duration, size
 from trimtab.fabric.hardware import GIB
 from trimtab.reports import charts
 from trimtab.reports.page import render
-from trimtab.reports.simulation_text import GROUP_NAMES, time_parts
+from trimtab.reports.simulation.iteration_text import GROUP_NAMES, time_parts
 from trimtab.simulation.training.memory import Memory
 from trimtab.simulation.training.outcome import AFTER, BACKWARD, BEFORE, FORWARD, SKIPPED, Outcome, both_ends
 from trimtab.workload.operations import Group

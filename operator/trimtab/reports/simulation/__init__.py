@@ -1,0 +1,1 @@
+"""The text, files and pages of each form of a SimulationRun."""
