@@ -1,4 +1,4 @@
-"""Imbalance on later traffic, against the peers' tables for the same real cases."""
+"""Imbalance on other windows of the same traffic, against the peers' tables for the same real cases."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from trimtab.placement.solve import solve
 
 
 def rows(dispatch):
-    ratios = []
+    ratios, unseen = [], []
     for case in cases().values():
         later, some, problem = case["later"], case["sampled_layers"], case.problem(case["fit"], dispatch)
         peers = [key for key in case.arrays if key.startswith("peer:")]
@@ -18,6 +18,8 @@ def rows(dispatch):
         tables = [solve(problem, algorithm).table for algorithm in (Algorithm.LEVEL1, Algorithm.LEVEL2)]
         ours = np.array([imbalance(later, table, dispatch) for table in tables])
         ratios.append((ours - 1) / (best - 1))
+        if not np.array_equal(case["fit"], later):
+            unseen.append(ratios[-1])
         sampled = [imbalance(later[:, some], t, dispatch) for t in (tables[1][some], case["sampled:msit-level2"])]
         yield (
             case.name,
@@ -25,8 +27,13 @@ def rows(dispatch):
             *(f"{value:.3f} ({ratio:.2f})" for value, ratio in zip(ours, ratios[-1], strict=True)),
             "{:.3f} / {:.3f}".format(*sampled),
         )
-    for name, summary in (("Mean ratio", np.mean), ("Worst ratio", np.max)):
-        yield (f"**{name}**", "", *(f"**{value:.2f}**" for value in summary(ratios, axis=0)), "")
+    summaries = {
+        f"Mean of the {len(unseen)} scored on other windows": np.mean(unseen, axis=0),
+        f"Mean of all {len(ratios)}": np.mean(ratios, axis=0),
+        "Worst": np.max(ratios, axis=0),
+    }
+    for name, values in summaries.items():
+        yield (f"**{name}**", "", *(f"**{value:.2f}**" for value in values), "")
 
 
 def main():

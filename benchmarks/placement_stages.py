@@ -8,41 +8,44 @@ import numpy as np
 from benchmarks.placement_support import cases, imbalance, slot_loads
 from benchmarks.support import print_table
 from trimtab.api.placement.spec import Algorithm
+from trimtab.placement.parameters import LEVEL1, LEVEL2
 from trimtab.placement.problem import Problem
 from trimtab.placement.search.construction import fill
 from trimtab.placement.search.exact import replace_devices
-from trimtab.placement.search.multistart import DEEP, QUICK, Deadline, Search
-from trimtab.placement.search.placer import Placer
+from trimtab.placement.search.multistart import Deadline, LayerSearch
+from trimtab.placement.search.placer import LayerPlacer
 from trimtab.placement.search.scenarios import seen_traffic
-from trimtab.placement.search.state import lay_out
+from trimtab.placement.search.state import initial_state
 from trimtab.placement.solve import precompile, solve
 
 LAYERS = 8
 
 
-def searcher(effort):
-    return Search(effort, np.random.default_rng(0), Deadline(np.inf))
+def searcher(parameters):
+    return LayerSearch(parameters, np.random.default_rng(0), Deadline(np.inf))
 
 
 def with_cp_sat(layer, table):
     """Two large-neighbourhood steps: the busiest device and three light ones, refilled for the windows seen."""
     for step in range(2):
-        order = np.argsort(lay_out(layer, table).load[:, :-1].max(axis=1)).tolist()
-        table = replace_devices(layer, table, sorted([order[-1], *order[3 * step : 3 * step + 3]]))
+        order = np.argsort(initial_state(layer, table).load[:, :-1].max(axis=1)).tolist()
+        table = replace_devices(layer, table, sorted([order[-1], *order[3 * step : 3 * step + 3]]), LEVEL2.exact_work)
     return table
 
 
 def stages(problem, index):
     """Each stage's name and table for one layer."""
-    quick, deep = (Placer(problem, index, Algorithm.LEVEL2, searcher(effort)).layer for effort in (QUICK, DEEP))
+    quick, deep = (
+        LayerPlacer(problem, index, Algorithm.LEVEL2, searcher(parameters)).layer for parameters in (LEVEL1, LEVEL2)
+    )
     windows = problem.counts[:, index].astype(float)
     summed = quick._replace(traffic=seen_traffic(windows.sum(axis=0, keepdims=True), problem.devices))
     seen = quick._replace(traffic=seen_traffic(windows, problem.devices))
     yield "Replicate and deal out", fill(quick)
-    yield "Anneal on the windows' sum", searcher(QUICK).afresh(summed)
-    yield "Anneal on the windows seen", searcher(QUICK).afresh(seen)
-    yield "Anneal on the traffic to expect (Level 1)", searcher(QUICK).afresh(quick)
-    yield "More starts and rounds (Level 2)", (table := searcher(DEEP).afresh(deep))
+    yield "Anneal on the windows' sum", searcher(LEVEL1).cold_start(summed)
+    yield "Anneal on the windows seen", searcher(LEVEL1).cold_start(seen)
+    yield "Anneal on the traffic to expect (Level 1)", searcher(LEVEL1).cold_start(quick)
+    yield "More starts and rounds (Level 2)", (table := searcher(LEVEL2).cold_start(deep))
     yield "Then CP-SAT on the worst devices", with_cp_sat(seen, table)
 
 

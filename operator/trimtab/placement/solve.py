@@ -11,10 +11,11 @@ from trimtab.api.placement.spec import Algorithm
 from trimtab.common.errors import InputError
 from trimtab.common.machine import available_cores
 from trimtab.common.progress import Progress, silent
+from trimtab.placement.parameters import parameters_for
 from trimtab.placement.problem import Problem, Solution
 from trimtab.placement.search.migration import allocate
-from trimtab.placement.search.multistart import DEEP, QUICK, Deadline, Search
-from trimtab.placement.search.placer import Placer
+from trimtab.placement.search.multistart import Deadline, LayerSearch
+from trimtab.placement.search.placer import LayerPlacer
 
 TIME_LIMIT_SECONDS = 600.0
 
@@ -28,21 +29,21 @@ def solve(problem: Problem, algorithm: Algorithm, seed: int = 0, progress: Progr
             f"{problem.devices} devices of {problem.slots} slots cannot hold each of {problem.experts} experts, and "
             "none twice on a device; change the redundant experts."
         )
-    effort = (DEEP if algorithm is Algorithm.LEVEL2 else QUICK).among(problem.layers)
+    parameters = parameters_for(algorithm, problem.layers)
     deadline = Deadline(TIME_LIMIT_SECONDS)
     placers = [
-        Placer(problem, index, algorithm, Search(effort, np.random.default_rng([seed, index]), deadline))
+        LayerPlacer(problem, index, algorithm, LayerSearch(parameters, np.random.default_rng([seed, index]), deadline))
         for index in range(problem.layers)
     ]
     if problem.previous is None:
-        tables = _for_each(placers, Placer.place, "Placing layers", progress)
+        tables = _for_each(placers, LayerPlacer.place, "Placing layers", progress)
     else:
         budget = problem.layers * problem.devices * problem.slots if problem.max_moves is None else problem.max_moves
-        offers = _for_each(placers, lambda placer: placer.offers(budget), "Pricing moves", progress)
-        grants = allocate(offers, np.array([placer.tokens for placer in placers]), budget)
+        frontiers = _for_each(placers, lambda placer: placer.frontier(budget), "Pricing moves", progress)
+        grants = allocate(frontiers, np.array([placer.tokens for placer in placers]), budget)
         tables = _for_each(
             placers,
-            lambda placer: placer.finish(offers[placer.index][0], *grants[placer.index]),
+            lambda placer: placer.finish(frontiers[placer.index][0], *grants[placer.index]),
             "Placing layers",
             progress,
         )
@@ -58,7 +59,7 @@ def precompile() -> None:
 
 
 def _for_each(
-    placers: list[Placer], stage: Callable[[Placer], Result], activity: str, progress: Progress
+    placers: list[LayerPlacer], stage: Callable[[LayerPlacer], Result], activity: str, progress: Progress
 ) -> list[Result]:
     results = []
     with ThreadPoolExecutor(available_cores()) as pool:

@@ -11,21 +11,21 @@ from itertools import combinations
 import numpy as np
 
 from trimtab.placement.problem import Ints
-from trimtab.placement.search.layer import ANYWHERE, Layer
-from trimtab.placement.search.state import expected_peak, lay_out, replica_share
+from trimtab.placement.search.layer import ANY_NODE, LayerProblem
+from trimtab.placement.search.state import expected_peak, initial_state, replica_share
 
 SCALE = 10**7
-WORK_LIMIT = 0.4
-"""In CP-SAT's deterministic seconds, which count work."""
 
 
-def proof_is_quick(layer: Layer, layers: int) -> bool:
+def proof_is_quick(layer: LayerProblem, layers: int) -> bool:
     """Whether to expect this many such layers to be solved whole in about a quarter of a second."""
-    tables = math.comb(len(layer.homes), layer.slots) ** len(layer.pace)
+    tables = math.comb(len(layer.pinned_node), layer.slots) ** len(layer.slowdown)
     return bool(layers * (len(layer.traffic.weights) + 2) * tables**0.25 <= 500)
 
 
-def replace_devices(layer: Layer, table: Ints, free: list[int], max_moves: int | None = None) -> Ints:
+def replace_devices(
+    layer: LayerProblem, table: Ints, free: list[int], work: float, max_moves: int | None = None
+) -> Ints:
     """The best way found to refill the `free` devices, the others staying as they are; never worse than `table`."""
     from ortools.sat.python import cp_model  # takes half a second, and most problems never get here
 
@@ -43,14 +43,16 @@ def replace_devices(layer: Layer, table: Ints, free: list[int], max_moves: int |
                 seats[device].append((choices[-1], expert, share))
         model.add_exactly_one(choices)
 
-    times = lay_out(layer, table).load[:, :-1] * layer.pace[:, None] * weights * SCALE
+    times = initial_state(layer, table).load[:, :-1] * layer.slowdown[:, None] * weights * SCALE
     floors = np.delete(times, free, axis=0).max(axis=0, initial=0)
     ceiling = int(times.max(axis=0).sum())
     peaks = [model.new_int_var(int(floor), ceiling, "") for floor in floors]
-    for device, offers in seats.items():
-        chosen = [choice for choice, _, _ in offers]
+    for device, frontier in seats.items():
+        chosen = [choice for choice, _, _ in frontier]
         model.add(sum(chosen) == layer.slots)
-        loads = np.array([scenarios[expert] * share for _, expert, share in offers]) * weights * layer.pace[device]
+        loads = (
+            np.array([scenarios[expert] * share for _, expert, share in frontier]) * weights * layer.slowdown[device]
+        )
         for peak, column in zip(peaks, (loads * SCALE).astype(np.int64).T.tolist(), strict=True):
             model.add(cp_model.LinearExpr.weighted_sum(chosen, column) <= peak)
     if max_moves is not None:
@@ -61,22 +63,24 @@ def replace_devices(layer: Layer, table: Ints, free: list[int], max_moves: int |
 
     solver = cp_model.CpSolver()
     solver.parameters.num_workers = 1
-    solver.parameters.max_deterministic_time = WORK_LIMIT
+    solver.parameters.max_deterministic_time = work
     solver.parameters.catch_sigint_signal = False
     solver.parameters.cp_model_presolve = False
     if solver.solve(model) not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
         return table
     found = rows.copy()
-    for device, offers in seats.items():
-        found[device] = [expert for choice, expert, _ in offers if solver.value(choice)]
+    for device, frontier in seats.items():
+        found[device] = [expert for choice, expert, _ in frontier if solver.value(choice)]
     return min((table, found.ravel()), key=lambda table: expected_peak(layer, table))
 
 
-def _options(layer: Layer, expert: int, holders: list[int], free: list[int], spare: int) -> Iterator[dict[int, float]]:
+def _options(
+    layer: LayerProblem, expert: int, holders: list[int], free: list[int], spare: int
+) -> Iterator[dict[int, float]]:
     """Each way to seat an expert that leaves its other replicas' shares alone, as shares by free device."""
     now = _shares(holders, layer.senders)
     fixed = [device for device in holders if device not in free]
-    allowed = [device for device in free if layer.homes[expert] in (ANYWHERE, layer.nodes[device])]
+    allowed = [device for device in free if layer.pinned_node[expert] in (ANY_NODE, layer.nodes[device])]
     sizes = [len(holders) - len(fixed)] if fixed else range(1, min(spare + 1, layer.max_replicas[expert]) + 1)
     for size in sizes:
         for seats in combinations(allowed, size):

@@ -7,38 +7,38 @@ from numpy.typing import NDArray
 
 from trimtab.placement.problem import Ints
 
-Singles = NDArray[np.float32]
+Float32s = NDArray[np.float32]
 
-ANYWHERE = -1
-"""The home of an expert that any node may hold."""
+ANY_NODE = -1
+"""The pinned node of an expert that any node may hold."""
 
 
-class Traffic(NamedTuple):
+class TrafficModel(NamedTuple):
     """The traffic to expect: one of a few scenarios, plus independent noise on each expert. A mean device gets 1."""
 
-    scenarios: Singles
+    scenarios: Float32s
     """Load [experts, scenarios]."""
-    weights: Singles
+    weights: Float32s
     """[scenarios], adding up to 1."""
-    variance: Singles
+    variance: Float32s
     """Of the noise [experts]."""
-    noisiness: Singles
+    noise_scale: Float32s
     """What each scenario multiplies the variance by [scenarios]; equal values are best kept together."""
 
 
-class Layer(NamedTuple):
+class LayerProblem(NamedTuple):
     """The search writes a table for it as one row of slots, device after device."""
 
-    traffic: Traffic
+    traffic: TrafficModel
     slots: int
     senders: int
     """0 where replicas share evenly."""
-    pace: Singles
+    slowdown: Float32s
     """Time per unit of load [devices]: the mean speed over the device's own."""
     nodes: Ints
     """[devices], numbered from 0."""
-    homes: Ints
-    """The node that must hold all replicas of each expert [experts], or ANYWHERE."""
+    pinned_node: Ints
+    """The node that must hold all replicas of each expert [experts], or ANY_NODE."""
     max_replicas: Ints
     """[experts]."""
     is_move: NDArray[np.uint8]

@@ -5,64 +5,65 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.placement.problem import Floats, Ints
-from trimtab.placement.search.annealing import MoveRule
-from trimtab.placement.search.layer import Layer
-from trimtab.placement.search.multistart import Search, count_moves
+from trimtab.placement.search.annealing import MoveCost
+from trimtab.placement.search.layer import LayerProblem
+from trimtab.placement.search.multistart import LayerSearch, count_moves
 from trimtab.placement.search.state import expected_peak
 
-LEAST_GAIN = 0.005
-"""The imbalance that moving a whole layer must save; a single move must save its part of that."""
-PRICES = 14
 
-
-class Offer(NamedTuple):
-    """A table for one layer."""
+class ParetoPoint(NamedTuple):
+    """A table for one layer, on the trade-off between moves and balance."""
 
     table: Ints
     moves: int
     cost: float
-    """The expected peak, with each move at the least price."""
-    price: float
+    """The expected peak, with each move at the least penalty."""
+    penalty: float
     """At which it was found."""
 
 
-def least_price(layer: Layer) -> float:
-    return LEAST_GAIN / (len(layer.pace) * layer.slots)
+def least_penalty(search: LayerSearch, layer: LayerProblem) -> float:
+    """The cost that every move must save, however many are allowed."""
+    return search.parameters.least_gain / (len(layer.slowdown) * layer.slots)
 
 
-def offer(layer: Layer, table: Ints, price: float) -> Offer:
+def point(search: LayerSearch, layer: LayerProblem, table: Ints, penalty: float) -> ParetoPoint:
     moves = count_moves(layer, table)
-    return Offer(table, moves, expected_peak(layer, table) + least_price(layer) * moves, price)
+    return ParetoPoint(table, moves, expected_peak(layer, table) + least_penalty(search, layer) * moves, penalty)
 
 
-def price_ladder(search: Search, layer: Layer, start: Ints, max_moves: int, share: float) -> list[Offer]:
+def penalty_sweep(
+    search: LayerSearch, layer: LayerProblem, start: Ints, max_moves: int, share: float
+) -> list[ParetoPoint]:
     """`start`, and the tables that it turns into as moves get cheaper."""
-    dearest = max((expected_peak(layer, start) - 1) / 16, least_price(layer))
-    scans = max(share * search.effort.scans(layer) / PRICES, 2 * len(start))
-    offers = [offer(layer, start, dearest)]
-    most = offers[0].moves + max_moves
-    for price in np.geomspace(dearest, least_price(layer), PRICES).tolist():
-        offers.append(offer(layer, search.refine(layer, offers[-1].table, scans, MoveRule(price, most)), price))
-    return offers
+    highest = max((expected_peak(layer, start) - 1) / 16, least_penalty(search, layer))
+    scans = max(share * search.scans(layer) / search.parameters.penalties, 2 * len(start))
+    frontier = [point(search, layer, start, highest)]
+    most = frontier[0].moves + max_moves
+    for penalty in np.geomspace(highest, least_penalty(search, layer), search.parameters.penalties).tolist():
+        frontier.append(
+            point(search, layer, search.refine(layer, frontier[-1].table, scans, MoveCost(penalty, most)), penalty)
+        )
+    return frontier
 
 
-def polish(search: Search, layer: Layer, best: Offer, most: int, share: float) -> Offer:
+def polish(search: LayerSearch, layer: LayerProblem, best: ParetoPoint, most: int, share: float) -> ParetoPoint:
     """Improve on `best` within `most` moves."""
-    rounds, price = search.effort.starts + 1, best.price
-    table, scans = best.table, share * search.effort.scans(layer) / rounds
+    rounds, penalty = search.parameters.starts + 1, best.penalty
+    table, scans = best.table, share * search.scans(layer) / rounds
     for _ in range(rounds):
-        table = search.refine(layer, table, scans, MoveRule(price, most))
-        best = min(best, offer(layer, table, price), key=lambda offer: offer.cost)
-        price = max(price * (0.6 if count_moves(layer, table) < most - 1 else 1.3), least_price(layer))
-    roamed = search.roam(layer, best.table, MoveRule(least_price(layer), most))
-    return min(best, offer(layer, roamed, price), key=lambda offer: offer.cost)
+        table = search.refine(layer, table, scans, MoveCost(penalty, most))
+        best = min(best, point(search, layer, table, penalty), key=lambda point: point.cost)
+        penalty = max(penalty * (0.6 if count_moves(layer, table) < most - 1 else 1.3), least_penalty(search, layer))
+    walked = search.walk(layer, best.table, MoveCost(least_penalty(search, layer), most))
+    return min(best, point(search, layer, walked, penalty), key=lambda point: point.cost)
 
 
-def match_devices(layer: Layer, table: Ints) -> Ints:
+def match_devices(layer: LayerProblem, table: Ints) -> Ints:
     """Hand each expert set to a like device that already holds much of it, the largest overlaps first."""
     rows = table.reshape(-1, layer.slots)
     overlap = layer.slots - layer.is_move[rows].sum(axis=1, dtype=np.int64)  # [sets, devices]
-    kinds = np.column_stack([layer.pace, layer.nodes * (layer.homes.max() >= 0)])
+    kinds = np.column_stack([layer.slowdown, layer.nodes * (layer.pinned_node.max() >= 0)])
     overlap[(kinds[:, None] != kinds).any(axis=2)] = -1
     matched = rows.copy()
     for _ in range(len(rows)):
@@ -72,13 +73,13 @@ def match_devices(layer: Layer, table: Ints) -> Ints:
     return matched.ravel()
 
 
-def allocate(offers: list[list[Offer]], weights: Floats, max_moves: int) -> list[tuple[Offer, int]]:
-    """For each layer, an offer and the moves that it may use. Each layer's first offer has only forced moves."""
-    width = max(map(len, offers))
-    padded = [row + row[:1] * (width - len(row)) for row in offers]
-    moves = np.array([[offer.moves for offer in row] for row in padded])
-    costs = np.array([[offer.cost for offer in row] for row in padded]) * weights[:, None]
-    layers, chosen = np.arange(len(offers)), np.zeros(len(offers), np.int64)
+def allocate(frontiers: list[list[ParetoPoint]], weights: Floats, max_moves: int) -> list[tuple[ParetoPoint, int]]:
+    """For each layer, a point and the moves that it may use. Each layer's first point has only forced moves."""
+    width = max(map(len, frontiers))
+    padded = [row + row[:1] * (width - len(row)) for row in frontiers]
+    moves = np.array([[point.moves for point in row] for row in padded])
+    costs = np.array([[point.cost for point in row] for row in padded]) * weights[:, None]
+    layers, chosen = np.arange(len(frontiers)), np.zeros(len(frontiers), np.int64)
     while True:
         used = moves[layers, chosen]
         left, extra = max(max_moves - int(used.sum()), 0), moves - used[:, None]
@@ -88,7 +89,7 @@ def allocate(offers: list[list[Offer]], weights: Floats, max_moves: int) -> list
         layer, choice = np.unravel_index(gains.argmax(), gains.shape)
         chosen[layer] = choice
     # What is left goes to the layers with most excess, at least two each, as a swap takes two.
-    portion = max(2, -(-left // len(offers)))
+    portion = max(2, -(-left // len(frontiers)))
     for layer in np.argsort(weights - costs[layers, chosen], kind="stable"):
         used[layer] += min(portion, left)
         left -= min(portion, left)

@@ -42,9 +42,9 @@ def _trade(
     best = _strain(layer, tokens, replicas, nodes, senders, speeds)
     for trade in range(len(trades)):
         _swap(layer, trades[trade, 0], trades[trade, 1])
-        strain = _strain(layer, tokens, replicas, nodes, senders, speeds)
-        if strain < best:
-            best = strain
+        norm = _strain(layer, tokens, replicas, nodes, senders, speeds)
+        if norm < best:
+            best = norm
         else:
             _swap(layer, trades[trade, 0], trades[trade, 1])
 
@@ -72,11 +72,11 @@ def _strain(layer: Ints, tokens: Floats, replicas: Ints, nodes: Ints, senders: I
                 first[expert] = device * slots + slot
                 local[first[expert]] = senders[nodes[device]]
                 claimed[expert] += senders[nodes[device]]
-    strain = 0.0
+    norm = 0.0
     for device in range(devices):
         load = 0.0
         for slot in range(slots):
             expert = layer[device, slot]
             load += tokens[expert] * (local[device * slots + slot] + (devices - claimed[expert]) / replicas[expert])
-        strain += (load / devices / speeds[device]) ** 8
-    return strain
+        norm += (load / devices / speeds[device]) ** 8
+    return norm

@@ -1,15 +1,15 @@
-"""Random changes to a layout's table. Each returns False, and changes nothing, if its pick would break a rule."""
+"""Random changes to a state's table. Each returns False, and changes nothing, if its pick would break a rule."""
 
 import numpy as np
 
 from trimtab.common.compiled import kernel
 from trimtab.placement.problem import Ints
-from trimtab.placement.search.layer import ANYWHERE, Layer
-from trimtab.placement.search.state import Layout
+from trimtab.placement.search.layer import ANY_NODE, LayerProblem
+from trimtab.placement.search.state import SearchState
 
 
 @kernel
-def below(end: int) -> int:
+def random_index(end: int) -> int:
     return int(np.random.random() * end)
 
 
@@ -20,48 +20,48 @@ def copy_slots(source: Ints, target: Ints) -> None:
 
 
 @kernel
-def spare_slot(layout: Layout) -> int:
+def spare_slot(state: SearchState) -> int:
     """A slot whose expert has other replicas, if one is soon found."""
     for _ in range(64):
-        slot = below(len(layout.table))
-        if layout.replicas[layout.table[slot]] > 1:
+        slot = random_index(len(state.table))
+        if state.replicas[state.table[slot]] > 1:
             break
     return slot
 
 
 @kernel
-def hand_over_slot(layer: Layer, layout: Layout, rivals: int) -> bool:
+def reassign_slot(layer: LayerProblem, state: SearchState, rivals: int) -> bool:
     """Give a spare slot to another expert: the heaviest of up to `rivals`, so that any is possible."""
-    table, loads = layout.table, layout.own[below(len(layout.thresholds))]
-    slot, winner = spare_slot(layout), below(len(table))
-    for _ in range(below(rivals)):
-        rival = below(len(table))
+    table, loads = state.table, state.own[random_index(len(state.thresholds))]
+    slot, winner = spare_slot(state), random_index(len(table))
+    for _ in range(random_index(rivals)):
+        rival = random_index(len(table))
         if loads[rival] > loads[winner]:
             winner = rival
     expert = table[winner]
-    if layout.replicas[table[slot]] == 1 or layout.replicas[expert] >= layer.max_replicas[expert]:
+    if state.replicas[table[slot]] == 1 or state.replicas[expert] >= layer.max_replicas[expert]:
         return False
-    if not _admits(layer, layout, slot // layer.slots, expert):
+    if not _admits(layer, state, slot // layer.slots, expert):
         return False
     table[slot] = expert
     return True
 
 
 @kernel
-def exchange_slots(layer: Layer, layout: Layout, slot: int) -> bool:
-    table, other = layout.table, below(len(layout.table))
-    if not _admits(layer, layout, slot // layer.slots, table[other]):
+def exchange_slots(layer: LayerProblem, state: SearchState, slot: int) -> bool:
+    table, other = state.table, random_index(len(state.table))
+    if not _admits(layer, state, slot // layer.slots, table[other]):
         return False
-    if not _admits(layer, layout, other // layer.slots, table[slot]):
+    if not _admits(layer, state, other // layer.slots, table[slot]):
         return False
     table[slot], table[other] = table[other], table[slot]
     return True
 
 
 @kernel
-def exchange_devices(layer: Layer, layout: Layout) -> bool:
-    table, one, other = layout.table, below(len(layer.pace)), below(len(layer.pace))
-    if one == other or (layer.nodes[one] != layer.nodes[other] and layer.homes.max() != ANYWHERE):
+def exchange_devices(layer: LayerProblem, state: SearchState) -> bool:
+    table, one, other = state.table, random_index(len(layer.slowdown)), random_index(len(layer.slowdown))
+    if one == other or (layer.nodes[one] != layer.nodes[other] and layer.pinned_node.max() != ANY_NODE):
         return False
     for slot in range(one * layer.slots, (one + 1) * layer.slots):
         twin = slot + (other - one) * layer.slots
@@ -70,5 +70,5 @@ def exchange_devices(layer: Layer, layout: Layout) -> bool:
 
 
 @kernel
-def _admits(layer: Layer, layout: Layout, device: int, expert: int) -> bool:
-    return not layout.holds[expert, device] and layer.homes[expert] in (ANYWHERE, layer.nodes[device])
+def _admits(layer: LayerProblem, state: SearchState, device: int, expert: int) -> bool:
+    return not state.holds[expert, device] and layer.pinned_node[expert] in (ANY_NODE, layer.nodes[device])

@@ -7,25 +7,18 @@ seen one, and has independent noise on each expert for the rest.
 import numpy as np
 
 from trimtab.common.compiled import kernel
+from trimtab.placement.parameters import SolverParameters
 from trimtab.placement.problem import Floats, Ints
-from trimtab.placement.search.layer import Singles, Traffic
-
-PATTERNS = 6
-"""Principal components that count as signal, given four windows for each."""
-REPEATS = 0.75
-"""The chance of a repeat after up to 8 windows; it falls to none at 24, which tell enough about new ones."""
-REPEAT_NOISINESS = 0.005
-PRIOR_WINDOWS = 3
-"""How many windows it takes to trust an expert's own variance as much as that typical of its load."""
+from trimtab.placement.search.layer import Float32s, TrafficModel
 
 
-def seen_traffic(counts: Floats, devices: int) -> Traffic:
+def seen_traffic(counts: Floats, devices: int) -> TrafficModel:
     """Exactly the windows `counts` [windows, experts], none of them idle."""
     loads, weights = _normalise(counts, devices)
     return _traffic(loads, weights, np.zeros(counts.shape[1]), np.zeros(len(loads)))
 
 
-def expected_traffic(counts: Floats, devices: int, most_scenarios: int) -> Traffic:
+def expected_traffic(counts: Floats, devices: int, parameters: SolverParameters) -> TrafficModel:
     """The traffic that is likely to follow the windows `counts` [windows, experts], none of them idle."""
     if len(counts) == 1:
         return seen_traffic(counts, devices)
@@ -34,23 +27,24 @@ def expected_traffic(counts: Floats, devices: int, most_scenarios: int) -> Traff
     evidence = max(1 / np.square(weights).sum(), 2)  # the effective number of windows
     inflation = (evidence + 1) / (evidence - 1)  # a new window lies further from the mean than those that made it
 
-    centres, shares, sizes = _cluster(loads, weights, most_scenarios)
-    patterns = _patterns(centres - mean, shares, min(PATTERNS, int(evidence / 4)))
+    centres, shares, sizes = _cluster(loads, weights, parameters.scenarios)
+    patterns = _patterns(centres - mean, shares, min(parameters.components, int(evidence / 4)))
     deviations = patterns + (centres - mean - patterns) * np.sqrt(sizes / (sizes + 1))[:, None]
     unexplained = np.maximum(_average((loads - mean) ** 2, weights) - _average(deviations**2, shares), 0)
     typical = mean**1.5 * unexplained.sum() / np.sum(mean**1.5)
-    variance = inflation * (evidence * unexplained + PRIOR_WINDOWS * typical) / (evidence + PRIOR_WINDOWS)
+    prior = parameters.prior_windows
+    variance = inflation * (evidence * unexplained + prior * typical) / (evidence + prior)
 
     centre = mean ** (1 - 0.1 / evidence)  # the hottest experts were partly lucky
     new = centre * devices / centre.sum() + deviations * np.sqrt(inflation)
-    repeats = REPEATS * min(1.0, (24 - len(loads)) / 16)
+    repeats = parameters.repeat_chance * min(1.0, (24 - len(loads)) / 16)
     if repeats <= 0:
         return _traffic(new, shares, variance, np.ones(len(new)))
     return _traffic(
         np.concatenate([new, loads]),
         np.concatenate([shares * (1 - repeats), weights * repeats]),
         variance,
-        np.repeat([1, REPEAT_NOISINESS], [len(new), len(loads)]),
+        np.repeat([1, parameters.repeat_noise_scale], [len(new), len(loads)]),
     )
 
 
@@ -64,8 +58,10 @@ def _average(rows: Floats, weights: Floats) -> Floats:
     return average
 
 
-def _traffic(scenarios: Floats, weights: Floats, variance: Floats, noisiness: Floats) -> Traffic:
-    return Traffic(*(np.ascontiguousarray(part, np.float32) for part in (scenarios.T, weights, variance, noisiness)))
+def _traffic(scenarios: Floats, weights: Floats, variance: Floats, noise_scale: Floats) -> TrafficModel:
+    return TrafficModel(
+        *(np.ascontiguousarray(part, np.float32) for part in (scenarios.T, weights, variance, noise_scale))
+    )
 
 
 def _patterns(deviations: Floats, weights: Floats, rank: int) -> Floats:
@@ -105,7 +101,7 @@ def _add_by_label(rows: Floats, weights: Floats, labels: Ints) -> Floats:
 
 
 @kernel
-def _nearest(points: Singles, centres: Singles) -> Ints:
+def _nearest(points: Float32s, centres: Float32s) -> Ints:
     """For points [points, experts] and centres [experts, centres]."""
     labels = np.zeros(len(points), np.int64)
     distances = np.zeros(centres.shape[1], np.float32)

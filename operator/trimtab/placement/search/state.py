@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from trimtab.common.compiled import kernel
 from trimtab.placement.problem import EMPTY, Ints
-from trimtab.placement.search.layer import Layer, Singles
+from trimtab.placement.search.layer import Float32s, LayerProblem
 
 LANES = 16  # rows of slots are padded, so that vector loops have no scalar tail
 ZERO, QUARTER, HALF, ONE = np.array([0, 0.25, 0.5, 1], np.float32)
@@ -24,7 +24,7 @@ HALF_TOP = np.float32(0.375)  # and three quarters of the span lie above its mea
 LEAST_NOISE = 1e-5
 
 
-class Layout(NamedTuple):
+class SearchState(NamedTuple):
     table: Ints
     """The expert in each slot. After writing to it, call `sync`."""
     synced: Ints
@@ -33,20 +33,20 @@ class Layout(NamedTuple):
     """[experts]."""
     holds: NDArray[np.uint8]
     """[experts, devices]."""
-    share: Singles
+    share: Float32s
     """Of its expert's tokens [slots]."""
-    own: Singles
+    own: Float32s
     """Each slot's load [scenarios + 1, slots]; the last row is its variance."""
-    rest: Singles
+    rest: Float32s
     """Likewise, for the other slots of its device."""
-    load: Singles
+    load: Float32s
     """Likewise, for each device [devices, scenarios + 1]."""
-    slot_pace: Singles
-    slot_cost: Singles
+    slot_slowdown: Float32s
+    slot_cost: Float32s
     """The cost of each slot's device."""
-    thresholds: Singles
+    thresholds: Float32s
     """[scenarios]."""
-    blur: Singles
+    smoothing: Float32s
     """A variance added to every device, which smooths the cost [1]."""
     moves: Ints
     """[1]."""
@@ -54,18 +54,18 @@ class Layout(NamedTuple):
     """Scratch [devices]."""
     ranks: Ints
     """Scratch [experts]."""
-    per_spans: Singles
+    per_spans: Float32s
     """Scratch [devices, scenarios]."""
-    work: Singles
+    work: Float32s
     """Scratch [5, slots or scenarios]."""
 
 
-def lay_out(layer: Layer, table: Ints) -> Layout:
-    """A layout of a copy of `table`."""
+def initial_state(layer: LayerProblem, table: Ints) -> SearchState:
+    """Build the running sums for a copy of `table`."""
     experts, scenarios = layer.traffic.scenarios.shape
-    devices, size = len(layer.pace), len(table)
+    devices, size = len(layer.slowdown), len(table)
     padded = -(-size // LANES) * LANES
-    layout = Layout(
+    state = SearchState(
         table=table.copy(),
         synced=np.full(size, EMPTY, np.int64),
         replicas=np.zeros(experts, np.int64),
@@ -74,28 +74,28 @@ def lay_out(layer: Layer, table: Ints) -> Layout:
         own=np.zeros((scenarios + 1, padded), np.float32),
         rest=np.zeros((scenarios + 1, padded), np.float32),
         load=np.zeros((devices, scenarios + 1), np.float32),
-        slot_pace=np.resize(np.repeat(layer.pace, layer.slots), padded),
+        slot_slowdown=np.resize(np.repeat(layer.slowdown, layer.slots), padded),
         slot_cost=np.zeros(padded, np.float32),
         thresholds=np.ones(scenarios, np.float32),
-        blur=np.full(1, LEAST_NOISE**2, np.float32),
+        smoothing=np.full(1, LEAST_NOISE**2, np.float32),
         moves=np.zeros(1, np.int64),
         stale=np.zeros(devices, np.uint8),
         ranks=np.zeros(experts, np.int64),
         per_spans=np.zeros((devices, scenarios), np.float32),
         work=np.zeros((5, max(padded, scenarios)), np.float32),
     )
-    sync(layer, layout)
-    return layout
+    sync(layer, state)
+    return state
 
 
-def expected_peak(layer: Layer, table: Ints) -> float:
+def expected_peak(layer: LayerProblem, table: Ints) -> float:
     """The cost of a table: its imbalance, if the traffic has no noise."""
-    return settle(layer, lay_out(layer, table), 0.0)
+    return update_thresholds(layer, initial_state(layer, table), 0.0)
 
 
 @kernel
-def noise_span(variance: np.float32, pace: np.float32, blur: np.float32) -> np.float32:
-    span: np.float32 = SPAN * np.sqrt(variance * pace * pace + blur)
+def noise_span(variance: np.float32, slowdown: np.float32, smoothing: np.float32) -> np.float32:
+    span: np.float32 = SPAN * np.sqrt(variance * slowdown * slowdown + smoothing)
     return span
 
 
@@ -121,124 +121,124 @@ def replica_share(rank: int, replicas: int, senders: int) -> np.float32:
 
 
 @kernel
-def price_device(layer: Layer, layout: Layout, device: int) -> None:
-    weights, noisiness, pace = layer.traffic.weights, layer.traffic.noisiness, layer.pace[device]
-    variance, cost, span, per_span = layout.load[device, len(weights)], ZERO, ONE, ONE
+def update_device_cost(layer: LayerProblem, state: SearchState, device: int) -> None:
+    weights, noise_scale, slowdown = layer.traffic.weights, layer.traffic.noise_scale, layer.slowdown[device]
+    variance, cost, span, per_span = state.load[device, len(weights)], ZERO, ONE, ONE
     for row in range(len(weights)):
-        if row == 0 or noisiness[row] != noisiness[row - 1]:
-            span = noise_span(variance * noisiness[row], pace, layout.blur[0])
+        if row == 0 or noise_scale[row] != noise_scale[row - 1]:
+            span = noise_span(variance * noise_scale[row], slowdown, state.smoothing[0])
             per_span = ONE / span
-        cost += weights[row] * overshoot(layout.load[device, row] * pace - layout.thresholds[row], span, per_span)
+        cost += weights[row] * overshoot(state.load[device, row] * slowdown - state.thresholds[row], span, per_span)
     for slot in range(device * layer.slots, (device + 1) * layer.slots):
-        layout.slot_cost[slot] = QUARTER * cost
+        state.slot_cost[slot] = QUARTER * cost
 
 
 @kernel
-def add_up_device(layer: Layer, layout: Layout, device: int) -> None:
+def add_up_device(layer: LayerProblem, state: SearchState, device: int) -> None:
     scenarios, variance = layer.traffic.scenarios, layer.traffic.variance
     last = scenarios.shape[1]
     first, end = np.uint64(device * layer.slots), np.uint64((device + 1) * layer.slots)
     for row in range(last + 1):
-        layout.load[device, row] = 0
+        state.load[device, row] = 0
     for slot in range(first, end):
-        expert, share = layout.table[slot], layout.share[slot]
+        expert, share = state.table[slot], state.share[slot]
         for row in range(last):
-            layout.own[row, slot] = scenarios[expert, row] * share
-            layout.load[device, row] += scenarios[expert, row] * share
-        layout.own[last, slot] = variance[expert] * share * share
-        layout.load[device, last] += layout.own[last, slot]
+            state.own[row, slot] = scenarios[expert, row] * share
+            state.load[device, row] += scenarios[expert, row] * share
+        state.own[last, slot] = variance[expert] * share * share
+        state.load[device, last] += state.own[last, slot]
     for row in range(last + 1):
         for slot in range(first, end):
-            layout.rest[row, slot] = layout.load[device, row] - layout.own[row, slot]
-    price_device(layer, layout, device)
+            state.rest[row, slot] = state.load[device, row] - state.own[row, slot]
+    update_device_cost(layer, state, device)
 
 
 @kernel
-def sync(layer: Layer, layout: Layout) -> None:
+def sync(layer: LayerProblem, state: SearchState) -> None:
     """Bring the sums up to date after any change to the table."""
-    table, synced = layout.table, layout.synced
+    table, synced = state.table, state.synced
     for slot in range(len(table)):
         if table[slot] != synced[slot] and synced[slot] != EMPTY:
             device = slot // layer.slots
-            layout.holds[synced[slot], device] = 0
-            layout.replicas[synced[slot]] -= 1
-            layout.moves[0] -= layer.is_move[synced[slot], device]
-            layout.ranks[synced[slot]] = 1
+            state.holds[synced[slot], device] = 0
+            state.replicas[synced[slot]] -= 1
+            state.moves[0] -= layer.is_move[synced[slot], device]
+            state.ranks[synced[slot]] = 1
     for slot in range(len(table)):
         if table[slot] != synced[slot]:
             device = slot // layer.slots
-            layout.holds[table[slot], device] = layout.stale[device] = 1
-            layout.replicas[table[slot]] += 1
-            layout.moves[0] += layer.is_move[table[slot], device]
-            layout.ranks[table[slot]] = 1
+            state.holds[table[slot], device] = state.stale[device] = 1
+            state.replicas[table[slot]] += 1
+            state.moves[0] += layer.is_move[table[slot], device]
+            state.ranks[table[slot]] = 1
             synced[slot] = table[slot]
     for slot in range(len(table)):
         expert = table[slot]
-        if layout.ranks[expert]:  # counts from 1 for the experts that changed
-            share = replica_share(layout.ranks[expert] - 1, layout.replicas[expert], layer.senders)
-            layout.ranks[expert] = (layout.ranks[expert] + 1) % (layout.replicas[expert] + 1)
-            layout.stale[slot // layer.slots] |= share != layout.share[slot]
-            layout.share[slot] = share
-    for device in range(len(layer.pace)):
-        if layout.stale[device]:
-            layout.stale[device] = 0
-            add_up_device(layer, layout, device)
+        if state.ranks[expert]:  # counts from 1 for the experts that changed
+            share = replica_share(state.ranks[expert] - 1, state.replicas[expert], layer.senders)
+            state.ranks[expert] = (state.ranks[expert] + 1) % (state.replicas[expert] + 1)
+            state.stale[slot // layer.slots] |= share != state.share[slot]
+            state.share[slot] = share
+    for device in range(len(layer.slowdown)):
+        if state.stale[device]:
+            state.stale[device] = 0
+            add_up_device(layer, state, device)
 
 
 @kernel
-def swap(layer: Layer, layout: Layout, one: int, other: int) -> None:
+def swap(layer: LayerProblem, state: SearchState, one: int, other: int) -> None:
     """Exchange two slots' experts, where both keep their shares."""
     for slot, target in ((one, other), (other, one)):
-        expert, source, device = layout.synced[slot], slot // layer.slots, target // layer.slots
-        layout.table[target] = expert
-        layout.holds[expert, source], layout.holds[expert, device] = 0, 1
-        layout.moves[0] += np.int64(layer.is_move[expert, device]) - np.int64(layer.is_move[expert, source])
-    layout.synced[one], layout.synced[other] = layout.table[one], layout.table[other]
-    layout.share[one], layout.share[other] = layout.share[other], layout.share[one]
-    add_up_device(layer, layout, one // layer.slots)
-    add_up_device(layer, layout, other // layer.slots)
+        expert, source, device = state.synced[slot], slot // layer.slots, target // layer.slots
+        state.table[target] = expert
+        state.holds[expert, source], state.holds[expert, device] = 0, 1
+        state.moves[0] += np.int64(layer.is_move[expert, device]) - np.int64(layer.is_move[expert, source])
+    state.synced[one], state.synced[other] = state.table[one], state.table[other]
+    state.share[one], state.share[other] = state.share[other], state.share[one]
+    add_up_device(layer, state, one // layer.slots)
+    add_up_device(layer, state, other // layer.slots)
 
 
 @kernel
-def total_cost(layer: Layer, layout: Layout) -> float:
+def total_cost(layer: LayerProblem, state: SearchState) -> float:
     """The devices' part of the cost."""
     total = 0.0
-    for device in range(len(layer.pace)):
-        total += layout.slot_cost[device * layer.slots]
+    for device in range(len(layer.slowdown)):
+        total += state.slot_cost[device * layer.slots]
     return total
 
 
 @kernel
-def settle(layer: Layer, layout: Layout, blur: float) -> float:
+def update_thresholds(layer: LayerProblem, state: SearchState, smoothing: float) -> float:
     """Move each threshold to where one device is expected above it, which is best; returns the whole cost."""
-    weights, noisiness, thresholds = layer.traffic.weights, layer.traffic.noisiness, layout.thresholds
-    last, load, per_spans = len(weights), layout.load, layout.per_spans
-    layout.blur[0] = max(blur, LEAST_NOISE) ** 2
+    weights, noise_scale, thresholds = layer.traffic.weights, layer.traffic.noise_scale, state.thresholds
+    last, load, per_spans = len(weights), state.load, state.per_spans
+    state.smoothing[0] = max(smoothing, LEAST_NOISE) ** 2
     thresholds.fill(-np.inf)
-    for device, pace in enumerate(layer.pace):
+    for device, slowdown in enumerate(layer.slowdown):
         for row in range(last):
-            span = noise_span(load[device, last] * noisiness[row], pace, layout.blur[0])
+            span = noise_span(load[device, last] * noise_scale[row], slowdown, state.smoothing[0])
             per_spans[device, row] = ONE / span
-            thresholds[row] = max(thresholds[row], load[device, row] * pace - QUARTER * span)
-    above, slope = layout.work[0], layout.work[1]
+            thresholds[row] = max(thresholds[row], load[device, row] * slowdown - QUARTER * span)
+    above, slope = state.work[0], state.work[1]
     for _ in range(4):  # Newton's method from below, on the cube root of `above`, which is nearly linear
         for row in range(last):
             above[row] = slope[row] = 0
-        for device, pace in enumerate(layer.pace):
+        for device, slowdown in enumerate(layer.slowdown):
             for row in range(last):
-                part = reach(load[device, row] * pace - thresholds[row], per_spans[device, row])
+                part = reach(load[device, row] * slowdown - thresholds[row], per_spans[device, row])
                 above[row] += part * part * part
                 slope[row] += part * part * per_spans[device, row]
-        settled = True
+        converged = True
         for row in range(last):
             if above[row] > 1.02:
                 thresholds[row] += (above[row] - above[row] ** (2 / 3)) / slope[row]
-                settled = False
-        if settled:
+                converged = False
+        if converged:
             break
     cost = 0.0
     for row in range(last):
         cost += np.float64(weights[row]) * thresholds[row]
-    for device in range(len(layer.pace)):
-        price_device(layer, layout, device)
-    return cost + total_cost(layer, layout)
+    for device in range(len(layer.slowdown)):
+        update_device_cost(layer, state, device)
+    return cost + total_cost(layer, state)
