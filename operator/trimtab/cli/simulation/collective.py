@@ -108,7 +108,7 @@ def collective(
 
 
 def _result(hardware: Hardware, kind: Collective, size: int, span: Span, plan: CollectivePlan) -> dict[str, Any]:
-    sent = replay.Operation(kind).bus_factor(span.ranks)
+    sent = replay.MpiOperation(kind).bus_factor(span.ranks)
     return {
         "seconds": plan.seconds,
         "operation": kind,
