@@ -4,9 +4,10 @@ import numpy as np
 
 from benchmarks import support
 from trimtab.api.placement.spec import Algorithm, Engine, InstanceTopology, Solver, Split
+from trimtab.engines.adapter import Dispatch
 from trimtab.hotness.generated import generate
 from trimtab.hotness.model import Hotness
-from trimtab.placement.scoring import Dispatch, score
+from trimtab.placement.scoring import score
 from trimtab.tasks.placement.planning import plan
 from trimtab.tasks.placement.request import Request
 from trimtab.tasks.placement.setting import Setting

@@ -13,9 +13,9 @@ import numpy as np
 
 from benchmarks.support import TRIMTAB, measure, print_table
 from tests.hotness.builders import append, tensor, write_pt
-from trimtab.api.placement.spec import Engine, Phase
+from trimtab.api.placement.spec import Phase
+from trimtab.engines.mindie import LayerList
 from trimtab.engines.table import Table, default_layer
-from trimtab.engines.writer import encode_table
 from trimtab.hotness import packed
 from trimtab.hotness.collector import fleet, payload
 from trimtab.hotness.collector.sidecar import Collector
@@ -70,7 +70,7 @@ def write_totals(path, experts):
 
 def write_table(path, devices):
     slots = np.tile(default_layer(EXPERTS, devices, SLOTS + 1), (LAYERS, 1, 1))
-    path.write_bytes(encode_table(Table(slots), Engine.MINDIE))
+    path.write_bytes(LayerList().encode(Table(slots)))
 
 
 def apart(function, *arguments):

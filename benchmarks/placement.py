@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.placement_support import cases, imbalance
 from benchmarks.support import print_table
 from trimtab.api.placement.spec import Algorithm
-from trimtab.placement.scoring import Dispatch
+from trimtab.engines.adapter import Dispatch
 from trimtab.placement.solve import solve
 
 

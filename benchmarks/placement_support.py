@@ -10,8 +10,9 @@ import numpy as np
 
 from benchmarks.support import install_peer, reference_data
 from trimtab.api.placement.spec import InstanceTopology
+from trimtab.engines.adapter import Dispatch
 from trimtab.placement.problem import Problem
-from trimtab.placement.scoring import DeviceGroup, Dispatch, score, slot_shares
+from trimtab.placement.scoring import DeviceGroup, score, slot_shares
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,12 @@ import json
 import numpy as np
 
 from trimtab.api.placement.spec import TABLE_KEY, ExpertPlacement
+from trimtab.engines.registry import adapter_for
 from trimtab.tasks.task import Inputs
+
+
+def encode_table(table, engine, version=None):
+    return adapter_for(engine).format.encode(table)
 
 
 def document(layers):

@@ -5,13 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.engines.support import document, save_json, save_table
+from tests.engines.support import document, encode_table, save_json, save_table
 from tests.support import capped_refusal
 from trimtab.api.placement.spec import Engine
 from trimtab.common.errors import InputError
 from trimtab.engines.reader import parse_table, read_table
 from trimtab.engines.table import Table
-from trimtab.engines.writer import encode_table
 
 SLOTS = np.array([[[0, 1, 2], [2, 3, 0]]])
 

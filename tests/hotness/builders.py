@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.engines.support import encode_table
 from trimtab.api.placement.spec import Engine
 from trimtab.engines.table import Table
-from trimtab.engines.writer import encode_table
 
 SAMPLES = Path(__file__).parents[1] / "data" / "dumps"
 LAYERS, EXPERTS, RANKS = 4, 16, 4

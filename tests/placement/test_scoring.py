@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trimtab.api.placement.spec import InstanceTopology
+from trimtab.engines.adapter import Dispatch
 from trimtab.placement import bound, scoring
 from trimtab.placement.bound import lower_bound
-from trimtab.placement.scoring import DeviceGroup, Dispatch, count_moves, default_slots, score, slot_shares
+from trimtab.placement.scoring import DeviceGroup, count_moves, default_slots, score, slot_shares
 
 
 def group_of(devices, shared=0, **topology):

@@ -3,11 +3,11 @@ import json
 import numpy as np
 import pytest
 
+from tests.engines.support import encode_table
 from trimtab.api.placement.spec import Engine
 from trimtab.api.simulation.spec import SimulationRun
 from trimtab.common.errors import InputError
 from trimtab.engines.table import Table
-from trimtab.engines.writer import encode_table
 from trimtab.fabric.hardware import PRESETS
 from trimtab.hotness.model import Hotness
 from trimtab.hotness.packed import pack

@@ -1,57 +1,67 @@
-"""Checks a table's file before an engine does."""
+"""Checks a table before an engine does."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from trimtab.api.placement.spec import Engine, SharedMode
+from trimtab.api.placement.spec import SharedMode
 from trimtab.common.reading import read_bytes
 from trimtab.engines import reader, rules
+from trimtab.engines.adapter import EngineAdapter
+from trimtab.engines.reader import TableFile
+from trimtab.engines.rules import ExpectedShape
 from trimtab.engines.table import Table
 
 
 @dataclass(frozen=True)
-class TableFile:
-    path: Path
-    content: bytes
-    document: Any
-
-    @classmethod
-    def read(cls, path: Path) -> "TableFile":
-        content = read_bytes(path, reader.MAX_TABLE_BYTES)
-        return cls(path, content, reader.parse_document(content, path))
-
-    @property
-    def usual_engine(self) -> Engine:
-        """The engine that the format suggests. vLLM-Ascend shares MindIE's, so it must be asked for."""
-        return Engine.SGLANG if reader.is_flat(self.document) else Engine.MINDIE
-
-
-@dataclass(frozen=True)
-class Verdict:
+class TableCheck:
+    adapter: EngineAdapter
+    """Whose rules were applied."""
     table: Table | None
     """None if the file's lists are of uneven sizes."""
     faults: list[str]
-    cautions: list[str]
+    warnings: list[str]
 
 
-def check_file(file: TableFile, launch: rules.Launch) -> Verdict:
+def check_file(path: Path, adapter: EngineAdapter | None, expected: ExpectedShape) -> TableCheck:
     """Everything that is wrong with a file. Raises `InputError` only if it holds no lists of expert ids at all."""
-    rows = reader.rows_of(file.document, file.path)
-    flat = reader.is_flat(file.document)
-    faults = rules.document_faults(file.document, launch.engine)
-    cautions = rules.document_cautions(file.document) + rules.file_cautions(file.path, launch.engine)
-    if file.content.startswith(reader.BYTE_ORDER_MARKS):
-        cautions.append("the file starts with a byte-order mark, which JSON loaders refuse; save it as plain UTF-8.")
-    may_share = not flat and launch.shared_expert is not SharedMode.INTERNAL
-    shared_devices = reader.count_shared_devices(rows, launch.engine) if may_share else 0
-    if uneven := reader.shape_faults(rows, shared_devices):
-        return Verdict(None, faults + uneven, cautions)
-    table = reader.table_of(file.document, file.path, shared_devices=shared_devices)
-    if flat and launch.devices is not None:
-        if table.slots[0].size % launch.devices:
-            faults.append(f"its rows have {table.slots[0].size} slots, which {launch.devices} devices cannot share.")
+    content = read_bytes(path, reader.MAX_TABLE_BYTES)
+    file = TableFile.parse(content, path, adapter)
+    adapter = adapter or file.adapter
+    faults = document_faults(adapter, file)
+    warnings = list(adapter.file_warnings(path, file.document)) if adapter is file.adapter else []
+    if reader.loadable(content, path) != content:
+        warnings.append("the file starts with a byte-order mark, which JSON loaders refuse; save it as plain UTF-8.")
+    shared_devices = 0 if expected.shared_expert is SharedMode.INTERNAL else file.adapter.shared_devices(file.rows)
+    if uneven := file.uneven_rows(shared_devices):
+        return TableCheck(adapter, None, faults + uneven, warnings)
+    table = file.table(shared_devices)
+    if table.flat and (devices := expected.devices):
+        if table.slots[0].size % devices:
+            faults.append(f"its rows have {table.slots[0].size} slots, which {devices} devices cannot share.")
         else:
-            table = table.on_devices(launch.devices, file.path)
-        launch = replace(launch, devices=None)
-    return Verdict(table, faults + rules.faults(table, launch), cautions + rules.cautions(table, launch))
+            table = table.on_devices(devices, path)
+        expected = replace(expected, devices=None)
+    faults += table_faults(adapter, table, expected)
+    return TableCheck(adapter, table, faults, [*warnings, *adapter.warnings(table, expected)])
+
+
+def document_faults(adapter: EngineAdapter, file: TableFile) -> list[str]:
+    """What the engine refuses in a file's format, keys and counts."""
+    if (key := file.adapter.format.key) == adapter.format.key:
+        return list(adapter.document_faults(file.document))
+    return [
+        f"the file is in the format of {reader.engines_that_read(key)}, which {adapter.title} does not read; "
+        f"make a table for {adapter.title}."
+    ]
+
+
+def table_faults(adapter: EngineAdapter, table: Table, expected: ExpectedShape) -> list[str]:
+    """Why the engine would refuse the table, or serve wrongly with it."""
+    experts = rules.routed_experts(table, expected)
+    mixed = adapter.places_shared_expert and table.slots[0].max() == experts
+    found = [*adapter.faults(table, expected), *rules.wrong_ids(table, experts + int(mixed))]
+    if table.shared_devices and not adapter.places_shared_expert:
+        found.insert(0, f"its first {table.shared_devices} devices hold the shared expert, which only MindIE supports.")
+    if expected.devices not in (None, table.devices):
+        found.append(f"the table is for {table.devices} devices, but the expert-parallel group has {expected.devices}.")
+    return found

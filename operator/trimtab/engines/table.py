@@ -20,7 +20,9 @@ class Table:
     shared_devices: int = 0
     """Devices in front of the routed ones that hold only the shared expert."""
     flat: bool = False
-    """From SGLang's format, which marks no devices: `slots` has one device until `on_devices` cuts it."""
+    """From a format that marks no devices: `slots` has one device until `on_devices` cuts it."""
+    has_dense_rows: bool = False
+    """From a format with a row for every hidden layer, which does not mark the dense ones."""
 
     @property
     def layers(self) -> int:
@@ -40,6 +42,10 @@ class Table:
                 "give the number of devices that it was made for."
             )
         return replace(self, slots=self.slots.reshape(self.layers, devices, -1))
+
+    def physical_to_logical(self) -> Slots:
+        """[layers, slots of all routed devices]"""
+        return self.slots.reshape(self.layers, -1)
 
 
 def default_layer(experts: int, devices: int, slots: int) -> Slots:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.placement.scoring import DeviceGroup, Dispatch, Floats
+from trimtab.engines.adapter import Dispatch
+from trimtab.placement.scoring import DeviceGroup, Floats
 
 
 def lower_bound(counts: NDArray[Any], slots: int, group: DeviceGroup, dispatch: Dispatch) -> float:

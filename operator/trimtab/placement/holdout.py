@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trimtab.api.placement.spec import Algorithm
+from trimtab.engines.adapter import Dispatch
 from trimtab.placement.problem import Ints, Problem
-from trimtab.placement.scoring import DeviceGroup, Dispatch, Score, score
+from trimtab.placement.scoring import DeviceGroup, Score, score
 from trimtab.placement.solve import solve
 
 MIN_WINDOWS = 4

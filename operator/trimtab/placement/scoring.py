@@ -2,39 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.api.placement.spec import Engine, InstanceTopology, Split
+from trimtab.api.placement.spec import InstanceTopology
+from trimtab.engines.adapter import Dispatch
 from trimtab.engines.table import Slots
 from trimtab.fabric.hardware import PRESETS
 
 Floats = NDArray[np.float64]
 USUAL_TOP_K = 8  # DeepSeek-V3, the only model that MindIE mixes a shared expert into
-
-
-class Dispatch(StrEnum):
-    """How a sender chooses among an expert's replicas."""
-
-    EVEN = "Even"
-    RANK_MODULO = "RankModulo"
-    NEAREST = "Nearest"
-
-    @classmethod
-    def of(cls, engine: Engine, split: Split) -> "Dispatch":
-        """SGLang's rule is a start-up flag; its `dynamic` one is even."""
-        return cls.EVEN if split is Split.EVEN or engine is Engine.SGLANG else cls.RANK_MODULO
-
-    @property
-    def words(self) -> str:
-        return {
-            Dispatch.EVEN: "replicas share tokens evenly",
-            Dispatch.RANK_MODULO: "rank r sends to replica r mod n",
-            Dispatch.NEAREST: "each rank sends to its nearest replica",
-        }[self]
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,10 @@ import numpy as np
 from markupsafe import Markup
 
 from trimtab.api.placement.summary import Advice, PlacementSummary
+from trimtab.engines.adapter import Dispatch
 from trimtab.engines.table import Slots
 from trimtab.hotness.model import Counts
-from trimtab.placement.scoring import Dispatch, Floats, Score, ratio
+from trimtab.placement.scoring import Floats, Score, ratio
 from trimtab.reports import charts
 from trimtab.reports.charts import Series
 from trimtab.reports.page import render

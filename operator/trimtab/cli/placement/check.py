@@ -10,8 +10,9 @@ from trimtab.cli.placement import options as shared
 from trimtab.cli.terminal import Spelling, json_option, print_json, say, warn
 from trimtab.common.errors import InputError
 from trimtab.engines import rules
-from trimtab.engines.checking import TableFile, check_file
-from trimtab.engines.reader import MAX_EXPERT_ID
+from trimtab.engines.checking import check_file
+from trimtab.engines.document import MAX_EXPERT_ID
+from trimtab.engines.registry import adapter_for
 from trimtab.engines.table import Table
 
 MAX_LISTED = 20
@@ -35,22 +36,21 @@ def check(path: Path, engine: Engine | None, as_json: bool, **model: Any) -> Non
     """Check TABLE against an engine's loading rules, and against as much of the model as is given."""
     if model["draft_layers"] and model["layers"] is None:
         raise InputError("--draft-layers needs --layers, since a table does not mark its draft layers.")
-    file = TableFile.read(path)
-    launch = rules.Launch(engine or file.usual_engine, **model)
-    verdict = check_file(file, launch)
-    shape = _shape(verdict.table, launch) if verdict.table and not verdict.faults else {}
-    warn(f"{path}: {caution}" for caution in verdict.cautions)
+    expected = rules.ExpectedShape(**model)
+    result = check_file(path, adapter_for(engine) if engine else None, expected)
+    shape = _shape(result.table, expected) if result.table and not result.faults else {}
+    warn(f"{path}: {warning}" for warning in result.warnings)
     if as_json:
-        findings = {"errors": verdict.faults[:MAX_LISTED], "warnings": verdict.cautions}
-        print_json({"valid": not verdict.faults, "engine": launch.engine, **shape, **findings})
+        findings = {"errors": result.faults[:MAX_LISTED], "warnings": result.warnings}
+        print_json({"valid": not result.faults, "engine": result.adapter.engine, **shape, **findings})
     elif shape:
-        say(f"{path} meets the rules of {launch.engine}: {_in_words(shape)}.")
-    if verdict.faults:
-        raise InputError(_complaint(path, launch.engine, verdict.faults))
+        say(f"{path} meets the rules of {result.adapter.engine}: {_in_words(shape)}.")
+    if result.faults:
+        raise InputError(_complaint(path, result.adapter.engine, result.faults))
 
 
-def _shape(table: Table, launch: rules.Launch) -> dict[str, Any]:
-    experts, mode = rules.routed_experts(table, launch), rules.shared_mode(table, launch)
+def _shape(table: Table, expected: rules.ExpectedShape) -> dict[str, Any]:
+    experts, mode = rules.routed_experts(table, expected), rules.shared_mode(table, expected)
     _, routed, slots = table.slots.shape
     spare = routed * slots - experts
     shape = {
@@ -60,7 +60,7 @@ def _shape(table: Table, launch: rules.Launch) -> dict[str, Any]:
         "redundantExperts": max(spare - routed, 0) if mode is SharedMode.MIXED else spare,
         "sharedExpert": mode,
     }
-    if not table.flat or launch.devices:
+    if not table.flat or expected.devices:
         shape |= {"devices": table.devices, "sharedDevices": table.shared_devices, "slotsPerDevice": slots}
     return shape
 
@@ -70,7 +70,7 @@ def _in_words(shape: dict[str, Any]) -> str:
     return (words + (", {devices} devices, {slotsPerDevice} slots each" if "devices" in shape else "")).format(**shape)
 
 
-def _complaint(path: Path, engine: Engine, faults: list[str]) -> str:
+def _complaint(path: Path, engine: str, faults: list[str]) -> str:
     if len(faults) == 1:
         return f"{path} breaks a rule of {engine}: {faults[0]}"
     more = [f"and {len(faults) - MAX_LISTED:,} more."] if len(faults) > MAX_LISTED else []

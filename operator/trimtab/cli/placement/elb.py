@@ -11,7 +11,7 @@ from trimtab.cli.placement.options import FOLDER
 from trimtab.cli.terminal import Spelling, json_option, print_json, progress_bar, say, warn
 from trimtab.common.errors import InputError
 from trimtab.common.writing import write_file
-from trimtab.engines.writer import file_name
+from trimtab.engines.mindie import LayerList
 from trimtab.hotness import dumps
 from trimtab.hotness.model import Hotness
 from trimtab.reports.placement_text import describe
@@ -141,8 +141,8 @@ def elb(
 
     warn(dict.fromkeys(warning for made in plans.values() for warning in made.warnings))
     for name, made in plans.items():
-        write_file(output_dir / file_name(name), made.content, FILE_MODE)
+        write_file(output_dir / LayerList().file_name(name), made.content, FILE_MODE)
         if not as_json:
-            say(f"{name}\n{describe(made.summary)}\nWrote {output_dir / file_name(name)}")
+            say(f"{name}\n{describe(made.summary)}\nWrote {output_dir / LayerList().file_name(name)}")
     if as_json:
         print_json({"phases": {name.lower(): made.summary.dump() for name, made in plans.items()}})

@@ -21,7 +21,6 @@ from trimtab.cli.placement.dump_options import dump_options
 from trimtab.cli.terminal import Spelling, json_option, print_json, progress_bar, say, warn
 from trimtab.common.errors import InputError
 from trimtab.common.writing import write_file
-from trimtab.engines.writer import file_name
 from trimtab.hotness import dumps
 from trimtab.reports.placement import placement_page
 from trimtab.reports.placement_text import describe, describe_advice
@@ -145,7 +144,7 @@ def place(
     warn(made.warnings if made else setting.warnings())
     document, lines = {}, []
     if made:
-        path = (output or Path()) / file_name(phase or hotness.phase or Phase.DECODE)
+        path = (output or Path()) / request.adapter.format.file_name(phase or hotness.phase or Phase.DECODE)
         write_file(path, made.content)
         document, lines = made.summary.dump(), [describe(made.summary), f"Wrote {path}"]
         if report:

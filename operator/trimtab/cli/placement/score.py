@@ -10,10 +10,11 @@ from trimtab.cli.placement import options as shared
 from trimtab.cli.placement.dump_options import dump_options
 from trimtab.cli.terminal import Spelling, json_option, print_json, progress_bar, say, warn
 from trimtab.common.errors import InputError
-from trimtab.engines.reader import read_table
+from trimtab.engines.adapter import Dispatch
+from trimtab.engines.reader import read_table_file
+from trimtab.engines.registry import adapter_for
 from trimtab.engines.table import Table
 from trimtab.hotness import dumps
-from trimtab.placement.scoring import Dispatch
 from trimtab.tasks.placement.score import Rater, describe
 
 
@@ -43,11 +44,13 @@ def score(
     **cluster: Any,
 ) -> None:
     """Rate the expert table TABLE on the traffic in INPUT."""
-    table = _on_devices(read_table(path, engine), devices, path)
+    adapter = adapter_for(engine) if engine else None
+    file = read_table_file(path, adapter)
+    table = _on_devices(file.table(), devices, path)
     if speeds and (last := max(speed.device for speed in speeds)) >= table.devices:
         raise InputError(f"--device-speed names device {last}, but {path} has devices 0 to {table.devices - 1}.")
     topology = InstanceTopology(devices=table.devices, device_speeds=list(speeds), **cluster)
-    dispatch = Dispatch.of(engine or (Engine.SGLANG if table.flat else Engine.MINDIE), split)
+    dispatch = Dispatch.of(adapter or file.adapter, split)
     with progress_bar() as progress:
         hotness = dumps.read(dump, phase, recorded_under, skip_windows, progress)
     rating, warnings = Rater(table, path, topology, dispatch, top_k).rate(hotness)
@@ -61,7 +64,7 @@ def score(
 def _on_devices(table: Table, devices: int | None, path: Path) -> Table:
     if table.flat:
         if devices is None:
-            raise InputError(f"{path} is in SGLang's format, which does not say how many devices; add --devices N.")
+            raise InputError(f"{path} is in a format that does not say how many devices; add --devices N.")
         return table.on_devices(devices, path)
     if devices not in (None, table.devices):
         raise InputError(f"{path} is for {table.devices} devices, not {devices}; leave --devices out.")

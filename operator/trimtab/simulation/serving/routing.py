@@ -10,11 +10,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from trimtab.engines.adapter import Dispatch
 from trimtab.engines.table import Slots
 from trimtab.hotness.model import Counts
 from trimtab.placement.scoring import (
     DeviceGroup,
-    Dispatch,
     Floats,
     default_slots,
     score,

@@ -3,18 +3,17 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from trimtab.api.placement.spec import Algorithm, Engine, Split
+from trimtab.api.placement.spec import Algorithm, Split
 from trimtab.api.placement.summary import Baseline, Imbalance, PlacementSummary, revision_of
 from trimtab.common.errors import InputError, TrimtabError
 from trimtab.common.progress import Progress, silent
 from trimtab.engines import rules
-from trimtab.engines.table import Slots, Table, default_layer
-from trimtab.engines.writer import encode_table
+from trimtab.engines.adapter import Dispatch
+from trimtab.engines.checking import table_faults
+from trimtab.engines.table import Slots, Table
 from trimtab.placement.holdout import run_holdout
 from trimtab.placement.problem import Problem, Solution
-from trimtab.placement.scoring import Dispatch, Score
+from trimtab.placement.scoring import Score
 from trimtab.placement.search.nearest import spread_replicas
 from trimtab.placement.solve import solve
 from trimtab.reports.placement import Detail
@@ -52,7 +51,7 @@ def plan(setting: Setting, previous: Previous | None = None, progress: Progress 
     if previous and kept_because:
         new = Candidate(previous.slots, before)
     table = _checked_table(setting, new.slots)
-    content = previous.live.content if previous and kept_because else encode_table(table, request.engine)
+    content = previous.live.content if previous and kept_because else request.adapter.format.encode(table)
 
     summary = PlacementSummary(
         revision=revision_of(content),
@@ -114,7 +113,7 @@ def _finish(setting: Setting, problem: Problem, slots: Slots, recorded: Previous
     if problem.previous is not None:
         return slots
     free_nodes = problem.groups is None and solver.algorithm in (Algorithm.LEVEL1, Algorithm.LEVEL2)
-    if request.engine is Engine.SGLANG and solver.split is Split.ENGINE and free_nodes:
+    if request.adapter.may_dispatch_nearest and solver.split is Split.ENGINE and free_nodes:
         slots = spread_replicas(problem, slots, solver.seed)
     if recorded and not recorded.misfit and not any(rules.duplicates(Table(recorded.slots))):
         slots[setting.idle] = recorded.slots[setting.idle]
@@ -123,23 +122,15 @@ def _finish(setting: Setting, problem: Problem, slots: Slots, recorded: Previous
 
 def _checked_table(setting: Setting, slots: Slots) -> Table:
     """The whole table, dense rows included, once it has passed the engine's rules."""
-    layout = setting.layout
-    dense = [default_layer(layout.experts, *slots.shape[1:])] * layout.dense_layers
-    table = Table(np.array([*dense, *slots]), layout.shared_devices)
-    if faults := rules.faults(table, _launch(setting)):
+    adapter, layout = setting.request.adapter, setting.layout
+    table = adapter.format.table(slots, layout)
+    if faults := table_faults(adapter, table, adapter.format.expected_shape(layout)):
         raise TrimtabError(f"The solver made an invalid table, which is a bug in Trimtab: {faults[0]}")
     return table
 
 
-def _launch(setting: Setting) -> rules.Launch:
-    request, layout = setting.request, setting.layout
-    rows = layout.dense_layers + layout.layers
-    mode = request.shared_expert.mode
-    return rules.Launch(request.engine, layout.experts, rows, layout.draft_layers, len(layout.ranks), mode)
-
-
 def _imbalance(setting: Setting, before: Score, new: Candidate) -> Imbalance:
-    by_nearest = setting.request.engine is Engine.SGLANG
+    by_nearest = setting.request.adapter.may_dispatch_nearest
     figures = {
         "before": before.imbalance,
         "after": new.score.imbalance,
@@ -163,7 +154,9 @@ def _unasked_change_of_slots(setting: Setting, previous: Previous) -> list[str]:
 
 
 def _cautions(setting: Setting, problem: Problem, table: Table, summary: PlacementSummary) -> list[str]:
-    found = [f"In the table, {note}" if note[0].islower() else note for note in rules.cautions(table, _launch(setting))]
+    adapter = setting.request.adapter
+    notes = adapter.warnings(table, adapter.format.expected_shape(setting.layout))
+    found = [f"In the table, {note}" if note[0].islower() else note for note in notes]
     imbalance = summary.imbalance
     if problem.max_moves is not None and (summary.moves or 0) > problem.max_moves:
         found.append(

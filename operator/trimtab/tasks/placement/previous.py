@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from trimtab.api.placement.spec import Engine, SharedMode
+from trimtab.api.placement.spec import SharedMode
 from trimtab.api.placement.summary import PlacementSummary, TableLayout
 from trimtab.common.errors import InputError
-from trimtab.common.reading import decode, read_bytes
+from trimtab.common.reading import read_bytes
 from trimtab.engines import reader, rules
+from trimtab.engines.checking import document_faults, table_faults
 from trimtab.engines.table import Slots, Table
 from trimtab.placement.problem import EMPTY
 from trimtab.tasks.placement.request import Request
@@ -40,9 +41,7 @@ class LiveTable:
 
     @classmethod
     def read(cls, path: Path, devices: int | None = None) -> Self:
-        content = read_bytes(path, reader.MAX_TABLE_BYTES)
-        if content.startswith(reader.BYTE_ORDER_MARKS):  # if it is kept, an engine must be able to load it
-            content = decode(content, path).encode()
+        content = reader.loadable(read_bytes(path, reader.MAX_TABLE_BYTES), path)  # it may be kept as it is
         return cls(content, str(path), devices=devices)
 
 
@@ -70,15 +69,15 @@ class Previous:
 
 def interpret(live: LiveTable, request: Request, wanted: TableLayout) -> Previous:
     """Raises `InputError` if the table cannot be read, or is for another model."""
-    document = reader.parse_document(live.content, live.source)
+    file = reader.TableFile.parse(live.content, live.source, request.adapter)
     layout = live.summary.layout if live.summary else None
-    table = reader.table_of(document, live.source, request.engine, layout.shared_devices if layout else None)
+    table = file.table(layout.shared_devices if layout else None)
     if table.flat:
         devices = len(layout.ranks) if layout else live.devices or _flat_devices(table, wanted, live.source)
         table = table.on_devices(devices, live.source)
     elif live.devices not in (None, table.devices):
         raise InputError(f"{live.source} is for {table.devices} devices, not {live.devices}; leave that number out.")
-    layout = layout or _guess_layout(table, wanted)
+    layout = layout or _guess_layout(table, file.adapter.engine, wanted)
     if layout.experts != wanted.experts:
         raise InputError(
             f"{live.source} places {layout.experts} experts a layer, but the hotness has {wanted.experts}; "
@@ -89,8 +88,8 @@ def interpret(live: LiveTable, request: Request, wanted: TableLayout) -> Previou
     slots = np.pad(slots, ((0, rows - len(slots)), (0, 0), (0, 0)), constant_values=EMPTY)
     misfit = _other_shape(layout, wanted)
     if misfit is None:
-        launch = rules.Launch(request.engine, wanted.experts, shared_expert=request.shared_expert.mode)
-        faults = rules.document_faults(document, request.engine) + rules.faults(table, launch)
+        expected = rules.ExpectedShape(wanted.experts, shared_expert=request.shared_expert.mode)
+        faults = document_faults(request.adapter, file) + table_faults(request.adapter, table, expected)
         misfit = f"It breaks a rule of {request.engine}: {faults[0]}" if faults else None
     return Previous(live, layout, slots, misfit)
 
@@ -117,20 +116,19 @@ def _flat_devices(table: Table, wanted: TableLayout, source: str) -> int:
     )
 
 
-def _guess_layout(table: Table, wanted: TableLayout) -> TableLayout:
+def _guess_layout(table: Table, engine: str, wanted: TableLayout) -> TableLayout:
     """A file made elsewhere is taken to be as like the wanted table as its shape allows."""
     ids = int(table.slots.max()) + 1
     mixed = not table.flat and ids == wanted.experts + 1
     mode = SharedMode.EXTERNAL if table.shared_devices else SharedMode.MIXED if mixed else SharedMode.INTERNAL
     surplus = max(table.layers - wanted.layers, 0)
     same_devices = table.devices == len(wanted.ranks)
-    engine = Engine.SGLANG if table.flat else Engine.MINDIE if wanted.engine == Engine.SGLANG else wanted.engine
     _, routed, slots = table.slots.shape
     return TableLayout(
         engine=str(engine),
         layers=table.layers - surplus,
-        dense_layers=surplus if table.flat else 0,
-        draft_layers=0 if table.flat else surplus,
+        dense_layers=surplus if table.has_dense_rows else 0,
+        draft_layers=0 if table.has_dense_rows else surplus,
         experts=ids - mixed,
         devices=wanted.devices if same_devices else table.devices,
         excluded_devices=wanted.excluded_devices if same_devices else [],

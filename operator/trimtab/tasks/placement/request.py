@@ -16,9 +16,11 @@ from trimtab.api.placement.spec import (
 )
 from trimtab.api.placement.summary import TableLayout
 from trimtab.common.errors import InputError
+from trimtab.engines.adapter import Dispatch, EngineAdapter
+from trimtab.engines.registry import adapter_for
 from trimtab.hotness.dense import DEEPSEEK, DENSE_LAYERS, DRAFT_LEFT_OUT, ends_in_draft_layer, possibly_dense_layers
 from trimtab.hotness.model import Hotness
-from trimtab.placement.scoring import DeviceGroup, Dispatch
+from trimtab.placement.scoring import DeviceGroup
 
 MAX_SLOTS = 1 << 22  # in a whole table; DeepSeek on 384 devices has 23,000
 
@@ -55,8 +57,12 @@ class Request:
         return self.flags.get(spec_field, f"spec.{spec_field}")
 
     @property
+    def adapter(self) -> EngineAdapter:
+        return adapter_for(self.engine)
+
+    @property
     def dispatch(self) -> Dispatch:
-        return Dispatch.of(self.engine, self.solver.split)
+        return Dispatch.of(self.adapter, self.solver.split)
 
     @property
     def routed_devices(self) -> int:
@@ -84,7 +90,7 @@ def layout_for(request: Request, hotness: Hotness) -> tuple[TableLayout, list[st
     slots = _slots_per_device(request, hotness.experts, routed)
     layers, dense, draft, warnings = _rows(request, hotness)
     layout = TableLayout(
-        engine=request.engine.value,
+        engine=str(request.engine),
         layers=layers,
         dense_layers=dense,
         draft_layers=draft,
@@ -125,7 +131,7 @@ def _check_devices(request: Request) -> None:
 def _check_model(request: Request, experts: int) -> None:
     if experts < 2:
         raise InputError("The hotness has a single expert a layer, so there is nothing to place; check the dump.")
-    if request.shared_expert.mode is not SharedMode.INTERNAL and request.engine is not Engine.MINDIE:
+    if request.shared_expert.mode is not SharedMode.INTERNAL and not request.adapter.places_shared_expert:
         raise InputError(
             f"{request.name('sharedExpert.mode')} is {request.shared_expert.mode}, but a table for {request.engine} "
             "has no place for the shared expert; use Internal."
@@ -170,7 +176,7 @@ def _slots_per_device(request: Request, experts: int, remaining: int) -> int:
 def _rows(request: Request, hotness: Hotness) -> tuple[int, int, int, list[str]]:
     """The table's MoE, dense and draft layers, and warnings."""
     shape, warnings = hotness.shape, []
-    if request.engine is not Engine.SGLANG:
+    if not request.adapter.format.has_dense_rows:
         if request.dense_layers is None and (idle := possibly_dense_layers(hotness)):
             warnings.append(
                 f"The hotness has no load before layer {idle}. If the model is dense up to there, set "
@@ -178,7 +184,9 @@ def _rows(request: Request, hotness: Hotness) -> tuple[int, int, int, list[str]]
             )
         return hotness.layers, 0, request.draft_layers, warnings
     if request.draft_layers:
-        warnings.append(f"SGLang takes no rows for draft layers, so {request.name('draftLayers')} is ignored.")
+        warnings.append(
+            f"{request.engine} takes no rows for draft layers, so {request.name('draftLayers')} is ignored."
+        )
     if ends_in_draft_layer(hotness) and request.dense_layers in (None, DENSE_LAYERS[DEEPSEEK]):
         warnings.append(DRAFT_LEFT_OUT)
         shape = DEEPSEEK
@@ -187,7 +195,7 @@ def _rows(request: Request, hotness: Hotness) -> tuple[int, int, int, list[str]]
         dense = hotness.dense_layers or DENSE_LAYERS.get(shape, 0)
         if not hotness.dense_layers:
             warnings.append(
-                f"SGLang needs a row for each dense layer too, and the hotness shows none. Going by its shape, "
-                f"the model has {dense}; set {request.name('denseLayers')} to say for sure."
+                f"{request.engine} needs a row for each dense layer too, and the hotness shows none. Going by its "
+                f"shape, the model has {dense}; set {request.name('denseLayers')} to say for sure."
             )
     return shape[0], dense, 0, warnings

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from trimtab.api.placement.spec import TABLE_KEY, Engine, ExpertPlacement
+from trimtab.api.placement.spec import TABLE_KEY, ExpertPlacement
 from trimtab.api.placement.summary import PlacementSummary, TableLayout
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
+from trimtab.engines.registry import adapter_for
 from trimtab.engines.table import Table
-from trimtab.engines.writer import encode_table
 from trimtab.hotness import dumps, packed
 from trimtab.reports.placement import placement_page
 from trimtab.tasks.placement.planning import plan
@@ -87,10 +87,8 @@ def _least_bytes(layout: TableLayout) -> int:
     ids = np.zeros(layout.routed_devices * layout.slots_per_device, np.int64)
     ids[: layout.experts] = np.arange(layout.experts)
     layer = ids.reshape(layout.routed_devices, -1)
-    one, two = (
-        len(encode_table(Table(np.array([layer] * rows), layout.shared_devices), Engine(layout.engine)))
-        for rows in (1, 2)
-    )
+    encode = adapter_for(layout.engine).format.encode
+    one, two = (len(encode(Table(np.array([layer] * rows), layout.shared_devices))) for rows in (1, 2))
     return one + (two - one) * (layout.dense_layers + layout.layers + layout.draft_layers - 1)
 
 

@@ -12,11 +12,12 @@ from trimtab.api.base import Model
 from trimtab.api.placement.spec import InstanceTopology
 from trimtab.common.errors import InputError
 from trimtab.engines import rules
+from trimtab.engines.adapter import Dispatch
 from trimtab.engines.table import Slots, Table
 from trimtab.hotness.dense import DEEPSEEK, DENSE_LAYERS, DRAFT_LEFT_OUT, ends_in_draft_layer
 from trimtab.hotness.model import Hotness
 from trimtab.placement.bound import lower_bound
-from trimtab.placement.scoring import USUAL_TOP_K, DeviceGroup, Dispatch, default_slots, score, with_shared_expert
+from trimtab.placement.scoring import USUAL_TOP_K, DeviceGroup, default_slots, score, with_shared_expert
 
 
 class Rating(Model):
@@ -44,7 +45,7 @@ class Rater:
     def rate(self, hotness: Hotness) -> tuple[Rating, list[str]]:
         """The rating, and warnings."""
         moe, dense = DEEPSEEK[0], DENSE_LAYERS[DEEPSEEK]
-        if self.table.flat and self.table.layers == dense + moe and ends_in_draft_layer(hotness):
+        if self.table.has_dense_rows and self.table.layers == dense + moe and ends_in_draft_layer(hotness):
             hotness = replace(hotness, counts=hotness.counts[:, :moe], dense_layers=dense).warned(DRAFT_LEFT_OUT)
         slots, warnings = self.rows_for(hotness)
         counts, mixed = hotness.counts, bool(slots.max() == hotness.experts)
@@ -81,7 +82,7 @@ class Rater:
                 f"{self.source} has {table.layers} layers, but the hotness has {hotness.layers}, so layer "
                 f"{table.layers} has no place; give a table of the same model, draft layers included."
             )
-        slots = table.slots[surplus:] if table.flat else table.slots[: hotness.layers]
+        slots = table.slots[surplus:] if table.has_dense_rows else table.slots[: hotness.layers]
         if slots.max() > hotness.experts - table.flat:
             raise InputError(
                 f"{self.source} holds expert {slots.max()}, but the hotness has only {hotness.experts} experts; "
@@ -94,9 +95,11 @@ class Rater:
                     f"{self.source}: MoE layer {index} lacks {absent} of the {hotness.experts} that the hotness has; "
                     "give a table of the same model, with every expert in every layer."
                 )
-        if surplus == (hotness.dense_layers if table.flat else 0):
+        if surplus == (hotness.dense_layers if table.has_dense_rows else 0):
             return slots, []
-        which = f"first {surplus} are taken for dense" if table.flat else f"last {surplus} are taken for draft"
+        which = (
+            f"first {surplus} are taken for dense" if table.has_dense_rows else f"last {surplus} are taken for draft"
+        )
         return slots, [f"{self.source} has more layers than the hotness; its {which} layers and are not scored."]
 
 

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from trimtab.api.placement.spec import Engine
 from trimtab.api.placement.summary import ScoredTraffic, TableLayout
+from trimtab.engines.adapter import Dispatch
 from trimtab.engines.table import Slots
 from trimtab.fabric.hardware import PRESETS
 from trimtab.hotness.dense import with_dense_layers
@@ -17,7 +17,6 @@ from trimtab.placement.problem import Problem
 from trimtab.placement.scoring import (
     USUAL_TOP_K,
     DeviceGroup,
-    Dispatch,
     Score,
     default_slots,
     score,
@@ -105,7 +104,7 @@ class Setting:
             samples=self._samples(),
             previous=previous,
             max_moves=slots * percent // 100 if previous is not None and percent < 100 else None,
-            max_replicas=self._max_replicas(),
+            max_replicas=request.adapter.max_replicas(layout),
             mixed=layout.mixed,
         )
 
@@ -124,17 +123,13 @@ class Setting:
         return np.append(owners, -1) if self.layout.mixed else owners
 
     def _samples(self) -> Slots | None:
-        """Samples tell what each rank sends, so they are of no use for another group size or SGLang's dispatch."""
+        """Samples tell what each rank sends, so they serve only their own group size, and a dispatch by rank."""
         samples = self.hotness.samples
-        if samples is None or len(samples) != self.group.size or self.request.engine is Engine.SGLANG:
+        if (
+            samples is None
+            or len(samples) != self.group.size
+            or self.request.adapter.dispatch is not Dispatch.RANK_MODULO
+        ):
             return None
         by_sample = samples[:, :, : self.layout.layers].swapaxes(0, 1)
         return np.pad(by_sample, ((0, 0), (0, 0), (0, self.layout.draft_layers), (0, 0)), constant_values=-1)
-
-    def _max_replicas(self) -> Slots | None:
-        """With one slot a device, MindIE takes a replica of expert 0 in layer 0 for a shared-expert device."""
-        if self.request.engine is not Engine.MINDIE or self.layout.slots_per_device > 1:
-            return None
-        caps = np.full(self.counts.shape[1:], self.layout.routed_devices)
-        caps[0, 0] = 1
-        return caps

@@ -3,17 +3,18 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from trimtab.api.placement.spec import TABLE_KEY, Algorithm, Engine, InstanceTopology, Phase, Solver
+from trimtab.api.placement.spec import TABLE_KEY, Algorithm, InstanceTopology, Phase, Solver
 from trimtab.api.references import FileSource
 from trimtab.api.simulation.serving import Serving
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
-from trimtab.engines.reader import read_table
+from trimtab.engines.adapter import Dispatch
+from trimtab.engines.reader import read_table_file
 from trimtab.hotness import dumps, packed
 from trimtab.hotness.generated import generate
 from trimtab.hotness.limits import MAX_CELLS
 from trimtab.hotness.model import Hotness
-from trimtab.placement.scoring import DeviceGroup, Dispatch
+from trimtab.placement.scoring import DeviceGroup
 from trimtab.simulation.serving.routing import Arrangement
 from trimtab.tasks.placement.score import Rater
 from trimtab.tasks.task import Inputs
@@ -83,14 +84,15 @@ class Sources:
         return Case(hotness, before, after)
 
     def _read(self, path: Path, hotness: Hotness) -> Arrangement:
-        table, devices = read_table(path), self.topology.devices
+        file = read_table_file(path)
+        table, devices = file.table(), self.topology.devices
         if table.flat:
             table = table.on_devices(devices, path)
         if table.devices != devices:
             raise InputError(
                 f"{path} is for {table.devices} devices, but cluster.devices is {devices}; make them equal."
             )
-        dispatch = Dispatch.of(Engine.SGLANG if table.flat else Engine.MINDIE, self.serving.split)
+        dispatch = Dispatch.of(file.adapter, self.serving.split)
         slots, warnings = Rater(table, path, self.topology, dispatch).rows_for(hotness)
         self.warnings.extend(warnings)
         arrangement = Arrangement(slots, DeviceGroup.of(self.topology, range(devices), table.shared_devices), dispatch)

@@ -1,0 +1,105 @@
+"""What Trimtab needs to know of an engine. An adapter subclasses the protocol, and overrides what is special to it."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from trimtab.api.placement.spec import Phase, SharedMode, Split
+from trimtab.api.placement.summary import TableLayout
+from trimtab.engines.document import Document, Rows
+from trimtab.engines.rules import ExpectedShape
+from trimtab.engines.table import Slots, Table, default_layer
+
+
+class Dispatch(StrEnum):
+    """How a sender chooses among an expert's replicas."""
+
+    EVEN = "Even"
+    RANK_MODULO = "RankModulo"
+    NEAREST = "Nearest"
+
+    @classmethod
+    def of(cls, adapter: "EngineAdapter", split: Split) -> "Dispatch":
+        """The rule that `split` asks for: the engine's own, or the one that it names."""
+        return adapter.dispatch if split is Split.ENGINE else cls(split.value)
+
+    @property
+    def words(self) -> str:
+        return {
+            Dispatch.EVEN: "replicas share tokens evenly",
+            Dispatch.RANK_MODULO: "rank r sends to replica r mod n",
+            Dispatch.NEAREST: "each rank sends to its nearest replica",
+        }[self]
+
+
+class TableFormat(Protocol):
+    """How a table is laid out in a file."""
+
+    key: str
+    """The top-level key by which a file of this format is recognised."""
+    suffix: str = ".json"
+    flat: bool = False
+    """It does not say how many devices share the slots."""
+    has_dense_rows: bool = False
+    """It has a row for every hidden layer, and none for draft layers."""
+
+    def rows(self, document: Document, source: object) -> Rows: ...
+
+    def encode(self, table: Table) -> bytes: ...
+
+    def table(self, slots: Slots, layout: TableLayout) -> Table:
+        """The whole table for `slots` [MoE and draft layers, routed devices, slots], with dense rows if it has any."""
+        dense = [default_layer(layout.experts, *slots.shape[1:])] * (layout.dense_layers * self.has_dense_rows)
+        return Table(np.array([*dense, *slots]), layout.shared_devices, has_dense_rows=self.has_dense_rows)
+
+    def expected_shape(self, layout: TableLayout) -> ExpectedShape:
+        rows = layout.dense_layers * self.has_dense_rows + layout.layers
+        mode = SharedMode(layout.shared_expert)
+        return ExpectedShape(layout.experts, rows, layout.draft_layers, len(layout.ranks), mode)
+
+    def file_name(self, phase: Phase) -> str:
+        """The name that msit gives a table, with this format's suffix."""
+        return f"{phase.lower()}_global_deployment{self.suffix}"
+
+
+class EngineAdapter(Protocol):
+    """An engine's table format, replica choice and loading rules."""
+
+    engine: str
+    """Its value of `spec.engine`."""
+    title: str
+    """Its name in messages."""
+    format: TableFormat
+    dispatch: Dispatch
+    may_dispatch_nearest: bool = False
+    """Some of its settings send tokens to the nearest replica instead."""
+    places_shared_expert: bool = False
+    """Its table can mix the shared expert in, or give it devices of its own."""
+
+    def shared_devices(self, rows: Rows) -> int:
+        """How many leading devices the engine takes to hold only the shared expert."""
+        return 0
+
+    def max_replicas(self, layout: TableLayout) -> Slots | None:
+        """[MoE and draft layers, experts]: the most copies that the engine can load, if it has a limit."""
+        return None
+
+    def document_faults(self, document: Document) -> Iterable[str]:
+        """What the engine refuses in the keys of a file of its format."""
+        return ()
+
+    def faults(self, table: Table, expected: ExpectedShape) -> Iterable[str]:
+        """Why the engine would refuse the table, or serve wrongly with it, beyond the rules that all engines share."""
+        return ()
+
+    def warnings(self, table: Table, expected: ExpectedShape) -> Iterable[str]:
+        """What the engine loads, but its user should know."""
+        return ()
+
+    def file_warnings(self, path: Path, document: Document) -> Iterable[str]:
+        """What misleads in this very file, or why the engine would refuse it where it lies."""
+        if path.suffix != self.format.suffix:
+            yield f"{self.title} needs a file name that ends in {self.format.suffix}."
