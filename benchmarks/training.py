@@ -21,8 +21,8 @@ FITTED_SETS = ("korthikanti2022", "dgxc_h100")
 TITLES = {
     "korthikanti2022": "Selene, A100 (fitted on)",
     "dgxc_h100": "NeMo 24.09, H100 (fitted on)",
-    "nemo_2407_fp8": "NeMo 24.07, H100, times derived from tokens/s (not fitted on)",
-    "megatron_core_h100": "Megatron Core, H100, micro-batch and interleaving guessed (not fitted on)",
+    "nemo_2407_fp8": "NeMo 24.07, H100, times derived from tokens/s (constants chosen in view)",
+    "megatron_core_h100": "Megatron Core, H100, micro-batch and interleaving guessed (constants chosen in view)",
 }
 
 # The NeMo table names its models without giving their sizes.
@@ -127,7 +127,8 @@ def main():
     for source, title in TITLES.items():
         print_errors(title, sets[source], without if source in FITTED_SETS else None)
     for title, runs in other_runs().items():
-        print_errors(f"{title} (not fitted on)", runs, None)
+        use = "not fitted on" if title.startswith("Shortened") else "the cost of overlap was chosen on these"
+        print_errors(f"{title} ({use})", runs, None)
 
 
 if __name__ == "__main__":

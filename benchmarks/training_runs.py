@@ -1,4 +1,4 @@
-"""Published training runs that are not in the reference data. No constant is fitted to them.
+"""Published training runs that are not in the reference data.
 
 The figures are those of the sources that each function names; docs/benchmarks.md lists what we had to assume.
 """

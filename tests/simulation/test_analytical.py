@@ -180,5 +180,5 @@ def test_published_runs_fit_in_memory_and_are_predicted_closely(reference_data):
 
 
 @pytest.mark.parametrize("runs", [megatron_2021, nemo_recipes])
-def test_runs_that_no_constant_was_fitted_on_are_predicted_closely(runs):
+def test_the_runs_on_which_the_cost_of_overlap_was_chosen_are_predicted_closely(runs):
     assert mean(abs(run.error()) for run in runs()) <= 0.06

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from trimtab.api.training import LatentAttention, ModelShape
+from trimtab.workload.attention import attention_of
+from trimtab.workload.attention.kind import AttentionKind, Heads
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,12 @@ class Architecture:
     dense_layers: int
     """Leading layers without experts: all of them in a dense model."""
     latent_attention: LatentAttention | None
+    attention: AttentionKind
 
     @property
     def key_size(self) -> int:
         """Size of one query or key head."""
-        return self.head_size + (self.latent_attention.rope_size if self.latent_attention else 0)
+        return self.attention.key_size
 
     @property
     def parameters(self) -> int:
@@ -48,14 +51,8 @@ class Architecture:
     @property
     def attention_parameters(self) -> int:
         """Of one layer."""
-        if not (latent := self.latent_attention):
-            return 2 * self.hidden * (self.heads + self.kv_heads) * self.head_size
-        queries = self.heads * self.key_size
-        return (
-            (latent.query_rank * (self.hidden + queries) or self.hidden * queries)
-            + self.hidden * (latent.kv_rank + latent.rope_size)
-            + (2 * latent.kv_rank + self.hidden) * self.heads * self.head_size
-        )
+        output = self.heads * self.head_size * self.hidden
+        return output + sum(one.inputs * one.outputs for one in self.attention.projections(tp=1))
 
 
 def complete(shape: ModelShape) -> Architecture:
@@ -64,13 +61,16 @@ def complete(shape: ModelShape) -> Architecture:
     assert shape.hidden
     assert shape.heads
     ffn = shape.ffn or 4 * shape.hidden
+    heads = Heads(
+        shape.hidden, shape.heads, shape.kv_heads or shape.heads, shape.head_size or shape.hidden // shape.heads
+    )
     return Architecture(
         layers=shape.layers,
         hidden=shape.hidden,
         ffn=ffn,
         heads=shape.heads,
-        kv_heads=shape.kv_heads or shape.heads,
-        head_size=shape.head_size or shape.hidden // shape.heads,
+        kv_heads=heads.keys,
+        head_size=heads.size,
         vocab=shape.vocab or 51200,
         gated_mlp=bool(shape.gated_mlp),
         tied_embeddings=not shape.gated_mlp if shape.tied_embeddings is None else shape.tied_embeddings,
@@ -80,6 +80,7 @@ def complete(shape: ModelShape) -> Architecture:
         shared_expert_ffn=shape.shared_expert_ffn or 0,
         dense_layers=min(shape.dense_layers or 0, shape.layers) if shape.experts else shape.layers,
         latent_attention=shape.latent_attention,
+        attention=attention_of(shape, heads),
     )
 
 

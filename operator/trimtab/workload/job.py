@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from trimtab.api.references import FileSource
@@ -11,7 +12,8 @@ from trimtab.fabric.groups import Layout
 from trimtab.workload.aicb.aiob import KernelTimes, read_profile
 from trimtab.workload.architecture import PRESETS, Architecture, complete
 from trimtab.workload.huggingface import read_config
-from trimtab.workload.pipeline import round_size
+from trimtab.workload.schedules import SCHEDULES
+from trimtab.workload.schedules.passes import Schedule
 
 Locate = Callable[[FileSource], Path]
 
@@ -28,6 +30,10 @@ class TrainingJob:
     @property
     def global_batch(self) -> int:
         return self.micro_batches * self.training.batch.micro * self.layout.dp
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return SCHEDULES["OneFOneB"](self.layout.pp, self.training.parallelism.virtual_stages, self.micro_batches)
 
     @property
     def tokens(self) -> int:
@@ -51,11 +57,11 @@ class TrainingJob:
         return traffic in self.training.overlap
 
 
-def _nowhere(source: FileSource) -> Path:
+def _no_files(source: FileSource) -> Path:
     raise InputError("training.model.config and training.kernelTimes cannot be read here; give the sizes instead.")
 
 
-def resolve(training: Training, devices: int, locate: Locate = _nowhere) -> TrainingJob:
+def resolve(training: Training, devices: int, locate: Locate = _no_files) -> TrainingJob:
     """`locate` finds the files that the job refers to."""
     sizes = training.parallelism
     model = resolve_model(training.model, locate)
@@ -73,7 +79,7 @@ def resolve(training: Training, devices: int, locate: Locate = _nowhere) -> Trai
     return job
 
 
-def resolve_model(shape: ModelShape, locate: Locate = _nowhere) -> Architecture:
+def resolve_model(shape: ModelShape, locate: Locate = _no_files) -> Architecture:
     overrides = {field: size for field, size in shape if size is not None and field not in ("preset", "config")}
     if shape.preset:
         shape = ModelShape.parse(PRESETS[shape.preset] | overrides, "training.model")
@@ -105,18 +111,13 @@ def _check_tensors(job: TrainingJob) -> None:
 
 def _check_pipeline(job: TrainingJob) -> None:
     sizes, layers = job.training.parallelism, job.model.layers
-    chunks = sizes.pp * sizes.virtual_stages
+    chunks = len(job.schedule.routes[0])
     if chunks > layers:
         raise InputError(
             f"training.parallelism: pp x virtualStages ({chunks}) is more than model.layers ({layers}); lower one."
         )
     if not sizes.uneven_stages:
         _divides("parallelism: pp x virtualStages", chunks, "model.layers", layers, "or set unevenStages: true")
-    if sizes.virtual_stages > 1:
-        if sizes.pp == 1:
-            raise InputError("training.parallelism.virtualStages needs a pipeline; raise pp, or remove it.")
-        at_once = round_size(sizes.pp, sizes.virtual_stages, job.micro_batches) or sizes.pp
-        _divides("parallelism.pp", at_once, "the micro-batches", job.micro_batches, "or set virtualStages: 1")
 
 
 def _check_experts(job: TrainingJob) -> None:

@@ -69,15 +69,14 @@ def _attention(job: TrainingJob) -> Part:
     model, tp = job.model, job.layout.tp
     heads, kv_heads = model.heads // tp, max(model.kv_heads // tp, 1)
     queries, keys_values = heads * model.key_size, kv_heads * (model.key_size + model.head_size)
-    if latent := model.latent_attention:
-        compressed = latent.query_rank + latent.kv_rank + latent.rope_size
-        projections = chain(
-            linear(job, "attention", job.own_tokens, model.hidden, compressed),
-            column_linear(job, "attention", latent.query_rank or model.hidden, queries),
-            column_linear(job, "attention", latent.kv_rank, 2 * heads * model.head_size),
+    projections = chain(
+        *(
+            column_linear(job, "attention", one.inputs, one.outputs)
+            if one.split
+            else linear(job, "attention", job.own_tokens, one.inputs, one.outputs)
+            for one in model.attention.projections(tp)
         )
-    else:
-        projections = column_linear(job, "attention", model.hidden, queries + keys_values)
+    )
     # Splitting into heads, with the rotary embedding where there is one, is a pass over all three.
     split = elementwise("attention", job.tokens * (queries + keys_values), forward=4, backward=4, saved=2)
     core = _across_context(job, _core_attention(job, heads), queries + heads * model.head_size, keys_values)

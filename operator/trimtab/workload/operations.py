@@ -3,7 +3,7 @@
 All ranks of a pipeline stage do the same, so a `Stage` describes one rank. It runs:
 
 1. `before`;
-2. its passes, in the order of `pipeline.stage_order`. A pass waits for the send of the pass that feeds it, runs
+2. its passes, in the order of `Iteration.schedule`. A pass waits for the send of the pass that feeds it, runs
    its blocks, and sends `Iteration.send` onwards;
 3. `after`, once its background transfers are done.
 
@@ -15,6 +15,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from trimtab.fabric.groups import Layout
+from trimtab.workload.schedules import SCHEDULES
+from trimtab.workload.schedules.passes import PassKind, Schedule
 
 
 class Collective(StrEnum):
@@ -115,12 +117,17 @@ class Chunk(NamedTuple):
     gather: tuple[Transfer, ...] = ()
     """Queued, chunk by chunk, when `before` ends. The chunk's first forward pass cannot end before they have."""
     reduce: tuple[Transfer, ...] = ()
-    """Queued when the chunk's last backward pass starts."""
+    """Queued when the chunk's last pass starts."""
+    weights: tuple[Block, ...] = ()
+    """The weight gradients, in a schedule that takes them out of `backward`."""
+
+    def blocks(self, kind: PassKind) -> tuple[Block, ...]:
+        return (self.forward, self.backward, self.weights)[kind]
 
 
 class Stage(NamedTuple):
     chunks: tuple[Chunk, ...]
-    """One for each virtual stage. Chunk c of stage s is number c * pp + s along the model."""
+    """The schedule's routes say where each lies along the model."""
     before: tuple[Op, ...] = ()
     after: tuple[Op, ...] = ()
 
@@ -133,7 +140,17 @@ class Iteration(NamedTuple):
     """From each rank to its peer on the next stage, or the previous one going backward. None with one stage."""
     send_blocks: bool = True
     """Whether the sender waits for its send to end before it starts its next pass."""
+    schedule_name: str = "OneFOneB"
 
     @property
     def virtual_stages(self) -> int:
         return len(self.stages[0].chunks)
+
+    @property
+    def schedule(self) -> Schedule:
+        return SCHEDULES[self.schedule_name](self.layout.pp, self.virtual_stages, self.micro_batches)
+
+    @property
+    def passes_per_chunk(self) -> int:
+        """Of each kind."""
+        return self.micro_batches // len(self.schedule.routes)

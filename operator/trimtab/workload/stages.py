@@ -39,13 +39,20 @@ def partition(job: TrainingJob) -> Partition:
         layers = {
             kind: recomputed(layer, VALUE_BYTES * job.own_tokens * model.hidden) for kind, layer in layers.items()
         }
-    chunks, pp = _chunks(job), job.layout.pp
     parts = {EMBEDDING: embedding(job), **layers, OUTPUT: output_layer(job)}
-    return Partition(parts, [tuple(chunks[stage::pp]) for stage in range(pp)], working_bytes)
+    return Partition(parts, _by_stage(job, _chunks(job)), working_bytes)
+
+
+def _by_stage(job: TrainingJob, chunks: list[Contents]) -> list[tuple[Contents, ...]]:
+    """Deal the pieces of the model out along each route of the schedule."""
+    stages: list[list[Contents]] = [[] for _ in range(job.layout.pp)]
+    for (stage, _), contents in sorted(one for route in job.schedule.routes for one in zip(route, chunks, strict=True)):
+        stages[stage].append(contents)
+    return list(map(tuple, stages))
 
 
 def _chunks(job: TrainingJob) -> list[Contents]:
-    total = job.layout.pp * job.training.parallelism.virtual_stages
+    total = len(job.schedule.routes[0])
     each, spare = divmod(job.model.layers, total)
     chunks, first = [], 0
     for position in range(total):

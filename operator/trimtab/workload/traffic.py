@@ -3,20 +3,22 @@
 from collections import Counter
 
 from trimtab.workload.operations import Iteration, Transfer
+from trimtab.workload.schedules.passes import handoffs
 
 
 def stage_traffic(iteration: Iteration, number: int) -> Counter[Transfer]:
     """How often one rank of a stage takes part in each transfer."""
-    stage = iteration.stages[number]
+    stage, passes = iteration.stages[number], iteration.passes_per_chunk
     calls = Counter(step.transfer for step in stage.before + stage.after if step.transfer)
     for chunk in stage.chunks:
         calls.update(chunk.gather + chunk.reduce)
-        for block in chunk.forward + chunk.backward:
+        for block in chunk.forward + chunk.backward + chunk.weights:
             for transfer in (*(step.transfer for step in block.steps if step.transfer), *block.alongside):
-                calls[transfer] += block.repeat * iteration.micro_batches
+                calls[transfer] += block.repeat * passes
     if iteration.send:
-        ends = (number == 0) + (number == len(iteration.stages) - 1)  # nothing is sent past either end of the model
-        calls[iteration.send] += (2 * len(stage.chunks) - ends) * iteration.micro_batches
+        calls[iteration.send] += passes * sum(
+            one.sender == number != one.receiver for one in handoffs(iteration.schedule)
+        )
     return calls
 
 

@@ -11,7 +11,7 @@ from trimtab.simulation.network.scenario import Scenario, ScenarioRun
 from trimtab.simulation.network.tables import AWAIT, END, POST, WORK
 from trimtab.simulation.training.outcome import SKIPPED, Interval, Outcome, StageTime, pass_interval
 from trimtab.workload.operations import Group, Transfer
-from trimtab.workload.pipeline import Pass
+from trimtab.workload.schedules.passes import Pass
 
 MAX_BARS = 20_000
 

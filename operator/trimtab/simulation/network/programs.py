@@ -14,7 +14,7 @@ from trimtab.simulation.network.tables import AWAIT, END, INSTRUCTION, POST, WOR
 from trimtab.simulation.training.costs import Costs
 from trimtab.simulation.training.outcome import AFTER, BEFORE
 from trimtab.workload.operations import Block, Iteration, Op, Transfer
-from trimtab.workload.pipeline import Pass, receiver, stage_order
+from trimtab.workload.schedules.passes import Pass, PassKind, Turn, handoffs, passes
 
 MAX_INSTRUCTIONS = 30_000_000
 
@@ -90,7 +90,7 @@ def write_job(
 
 def _refuse_if_too_long(iteration: Iteration) -> None:
     chunks = [chunk for stage in iteration.stages for chunk in stage.chunks]
-    blocks = [block for chunk in chunks for block in (*chunk.forward, *chunk.backward)]
+    blocks = [block for chunk in chunks for block in (*chunk.forward, *chunk.backward, *chunk.weights)]
     rows = sum(block.repeat * 2 * (len(block.steps) + len(block.alongside)) for block in blocks) + 50 * len(chunks)
     if rows * iteration.micro_batches > MAX_INSTRUCTIONS:
         raise InputError(
@@ -109,14 +109,23 @@ class _StageWriter:
         self.main.add(_piece(self.steps(stage.before)), mark=BEFORE)
         gathers = [self.queue(chunk.gather) for chunk in stage.chunks]
         reductions = []
-        bodies = [(self.blocks(chunk.forward), self.blocks(chunk.backward)) for chunk in stage.chunks]
-        for one in stage_order(number, iteration.layout.pp, iteration.virtual_stages, iteration.micro_batches):
-            self.receive(one)
-            if one.backward and one.micro_batch == iteration.micro_batches - 1:
+        schedule = iteration.schedule
+        bodies = [[self.blocks(chunk.blocks(kind)) for kind in schedule.kinds] for chunk in stage.chunks]
+        sent = [one for one in handoffs(schedule) if iteration.send and one.sender != one.receiver]
+        senders = {one.fed: one.sender for one in sent if one.receiver == number}
+        receivers = {one.sent: one.receiver for one in sent if one.sender == number}
+        last = schedule.kinds[-1], iteration.passes_per_chunk - 1
+        for one in passes(schedule, number, iteration.micro_batches):
+            turn, backward = Turn(one.kind, one.chunk), one.kind is not PassKind.FORWARD
+            if turn in senders:
+                self.main.add(self.main.wait(streams.hop(senders[turn], number, backward)))
+            if (one.kind, one.micro_batch) == last:
                 reductions += self.queue(stage.chunks[one.chunk].reduce)
-            gathered = gathers[one.chunk] if not one.backward and one.micro_batch == 0 else []
-            self.main.add(bodies[one.chunk][one.backward], *gathered, mark=one)
-            self.send(one)
+            gathered = gathers[one.chunk] if not backward and one.micro_batch == 0 else []
+            self.main.add(bodies[one.chunk][one.kind], *gathered, mark=one)
+            if turn in receivers:
+                stream = streams.hop(number, receivers[turn], backward)
+                self.main.add(self.main.post(stream), *[self.main.wait(stream)] * iteration.send_blocks)
         self.main.add(*reductions)
         self.main.add(_piece(self.steps(stage.after)), mark=AFTER)
 
@@ -151,17 +160,3 @@ class _StageWriter:
                 self.background.add(self.background.post(*posted), self.background.wait(posted[0]), mark=transfer)
                 counts[posted[0]] += 1
         return [self.main.wait(stream, count) for stream, count in counts.items()]
-
-    def receive(self, one: Pass) -> None:
-        # The stage that feeds a pass is the one that the same pass, going the other way, would send to.
-        if (sender := self.neighbour(one._replace(backward=not one.backward))) is not None:
-            self.main.add(self.main.wait(self.streams.hop(sender, self.number, one.backward)))
-
-    def send(self, one: Pass) -> None:
-        if (target := self.neighbour(one)) is not None:
-            stream = self.streams.hop(self.number, target, one.backward)
-            self.main.add(self.main.post(stream), *[self.main.wait(stream)] * self.iteration.send_blocks)
-
-    def neighbour(self, one: Pass) -> int | None:
-        fed = receiver(self.number, one, self.iteration.layout.pp, self.iteration.virtual_stages)
-        return fed[0] if fed and self.iteration.send else None

@@ -6,7 +6,7 @@ from trimtab.api.training import Recompute, Swap
 from trimtab.workload.iteration import OPTIMIZER_STATE_BYTES, own_share
 from trimtab.workload.job import TrainingJob
 from trimtab.workload.parts import VALUE_BYTES
-from trimtab.workload.pipeline import round_size, warmup
+from trimtab.workload.schedules.passes import in_flight
 from trimtab.workload.stages import DENSE, SPARSE, Partition
 
 RUNTIME_BYTES = 2 << 30  # the driver's context, communication buffers and workspaces
@@ -47,14 +47,11 @@ def _memory(job: TrainingJob, layers: Partition, stage: int) -> Memory:
 
 def _activations(job: TrainingJob, layers: Partition, stage: int) -> int:
     """At the end of the warm-up, when most forward passes are waiting for their backward pass."""
-    pp, chunks = job.layout.pp, layers.stages[stage]
-    size = round_size(pp, len(chunks), job.micro_batches)
-    waiting = min(warmup(stage, pp, len(chunks), size) + 1, len(chunks) * job.micro_batches)
-    rounds, rest = divmod(waiting, size * len(chunks))
+    held = in_flight(job.schedule, stage, min(job.micro_batches, 2 * job.schedule.round_size))
     swapped = (DENSE, SPARSE) if Swap.ACTIVATIONS in job.training.swap else ()
     saved = sum(
-        (rounds * size + min(max(rest - chunk * size, 0), size)) * count * layers.parts[kind].saved_bytes
-        for chunk, contents in enumerate(chunks)
+        micro_batches * count * layers.parts[kind].saved_bytes
+        for micro_batches, contents in zip(held, layers.stages[stage], strict=True)
         for kind, count in contents
         if kind not in swapped
     )

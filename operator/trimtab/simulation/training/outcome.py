@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from trimtab.workload.operations import Group
-from trimtab.workload.pipeline import Pass
+from trimtab.workload.schedules.passes import Pass, PassKind
 
 FORWARD, BACKWARD, BEFORE, AFTER, SKIPPED = "forward", "backward", "gather weights", "reduce and update", "not drawn"
 FEWEST_DRAWN_STAGES = 16
@@ -67,5 +67,5 @@ def both_ends(stages: int, most: int = 0) -> list[int]:
 
 
 def pass_interval(stage: int, done: Pass, start: float, end: float) -> Interval:
-    kind = BACKWARD if done.backward else FORWARD
-    return Interval(stage, kind, f"{kind} {done.micro_batch}, chunk {done.chunk}", start, end)
+    kind = FORWARD if done.kind is PassKind.FORWARD else BACKWARD
+    return Interval(stage, kind, f"{done.kind.name.lower()} {done.micro_batch}, chunk {done.chunk}", start, end)

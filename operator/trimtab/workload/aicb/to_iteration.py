@@ -9,7 +9,7 @@ from trimtab.common.errors import InputError
 from trimtab.fabric.groups import Layout
 from trimtab.workload.aicb.file import AicbColumn, AicbRow, AicbWorkload
 from trimtab.workload.operations import Block, Chunk, Collective, Group, Iteration, Op, Stage, Transfer, Work
-from trimtab.workload.pipeline import round_size
+from trimtab.workload.schedules.one_f_one_b import round_size
 
 MAX_ROWS_OF_ALL_STAGES = 10_000_000
 MAX_ROWS_OUTSIDE = 32  # once-per-iteration rows at either end; AICB writes at most eight
