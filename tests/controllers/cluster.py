@@ -71,7 +71,7 @@ class OperatorProcess:
     def worker_ids(self):
         threads = Path(f"/proc/{self.process.pid}/task").glob("*/children")
         children = [int(child) for thread in threads for child in thread.read_text().split()]
-        return [child for child in children if b"spawn_main" in Path(f"/proc/{child}/cmdline").read_bytes()]
+        return [child for child in children if b"trimtab.tasks.process" in Path(f"/proc/{child}/cmdline").read_bytes()]
 
 
 class Namespace:

@@ -6,7 +6,10 @@ from tests.controllers.cluster import eventually
 from tests.controllers.placements import XP, place, pod_spec, shift_traffic, wait_for
 from trimtab.api.labels import HOLD
 from trimtab.kube.client import CRD, POD, Kind
-from trimtab.kube.workloads import ASCEND_JOB, DEPLOYMENT, LEADER_WORKER_SET, STATEFUL_SET
+from trimtab.kube.workloads.ascend_job import ASCEND_JOB
+from trimtab.kube.workloads.deployment import DEPLOYMENT
+from trimtab.kube.workloads.leader_worker_set import LEADER_WORKER_SET
+from trimtab.kube.workloads.stateful_set import STATEFUL_SET
 
 NODE = Kind("Node", "v1", "nodes")
 OPTED_IN = {"labels": {"trimtab.dev/placement": "p"}}

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import click
@@ -16,6 +17,7 @@ from trimtab.api.codegen import crd
 from trimtab.api.kinds import KINDS, parse_resource
 from trimtab.cli.main import main
 from trimtab.controllers.runtime import metrics
+from trimtab.controllers.runtime.controller import controller_of
 from trimtab.hotness.collector.metrics import CollectorMetrics
 from trimtab.hotness.collector.sidecar import Collector
 from trimtab.kube.conditions import Reason
@@ -113,7 +115,9 @@ def _keys(path, value):
 def _metrics(scratch):
     stored = json.loads((ROOT / "tests/data/stored/v1/cluster.json").read_text())["resources"]
     for resource in (parse_resource(each, "sample") for each in stored):
-        metrics.remember(Key.of(resource), resource.status)
+        controller = controller_of(type(resource))
+        metrics.RESOURCE_GAUGES.update(controller.gauges)
+        metrics.remember(Key.of(resource), resource.status, partial(controller.samples, resource.status, {}))
     metrics.count_reconcile("QoSPolicy", "retrying", 0)
     metrics.count_task("QoSPolicy", 0)
     metrics.count_failure("QoSPolicy", Reason.INVALID_INPUT)

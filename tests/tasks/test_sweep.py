@@ -12,7 +12,7 @@ from trimtab.api.simulation.sweep import MAX_VARIANTS
 from trimtab.api.training import Training
 from trimtab.common.errors import InputError, TrimtabError
 from trimtab.simulation.sweep.ranking import VariantResult, pack
-from trimtab.tasks import serialization
+from trimtab.tasks import process, serialization
 from trimtab.tasks.simulation import describe, run, run_shard, shards, sweep
 from trimtab.tasks.task import Inputs
 from trimtab.workload.job import resolve
@@ -169,23 +169,35 @@ def killed(monkeypatch, tmp_path):
     """Runs two shards in processes, of which shard 1 is killed so many times; gives the result and the starts."""
 
     def killed(times):
-        script = f"""
-import io, os, pickle, sys
-task = sys.stdin.buffer.read()
-index = pickle.loads(task)[2]
+        in_shards(
+            monkeypatch,
+            f"""
 with open({str(tmp_path / "starts")!r}, "a+") as starts:
     starts.write(str(index))
     starts.seek(0)
     if index == 1 and starts.read().count("1") <= {times}:
         os.kill(os.getpid(), 9)
-sys.stdin = io.TextIOWrapper(io.BytesIO(task))
-{shards.COMMAND[-1]}
-"""
-        monkeypatch.setattr(shards, "COMMAND", (sys.executable, "-c", script))
+""",
+        )
         monkeypatch.setattr(sweep, "WORTH_PROCESSES", 0)
         return swept({"tp": [1, 2, 4], "shards": 2}), sorted((tmp_path / "starts").read_text())
 
     return killed
+
+
+def in_shards(monkeypatch, code):
+    """Has each shard's process run this code first, with `index` set."""
+    script = f"""
+import os, pathlib, time
+from trimtab.tasks import process, simulation
+real = simulation.run_shard
+def run_shard(resource, inputs, index):
+    exec({code!r})
+    return real(resource, inputs, index)
+simulation.run_shard = run_shard
+process.serve()
+"""
+    monkeypatch.setattr(process, "_COMMAND", (sys.executable, "-c", script))
 
 
 def test_a_local_shard_that_dies_is_retried_alone(killed):
@@ -194,23 +206,12 @@ def test_a_local_shard_that_dies_is_retried_alone(killed):
 
 
 def test_an_interrupted_sweep_does_not_wait_for_its_running_shards(monkeypatch, tmp_path):
-    script = f"""
-import pathlib, time, types
-from trimtab.tasks.simulation import shards
-def run_shard(resource, inputs, index):
-    if index == 1:
-        time.sleep(60)
-        pathlib.Path({str(tmp_path / "finished")!r}).touch()
-    return b""
-shards.task_of = lambda _: types.SimpleNamespace(run_shard=run_shard)
-shards.serve()
-"""
+    in_shards(monkeypatch, f"if index == 1: time.sleep(60); pathlib.Path({str(tmp_path / 'finished')!r}).touch()")
 
     def interrupt_after_the_first(_, done, __):
         if done:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(shards, "COMMAND", (sys.executable, "-c", script))
     monkeypatch.setenv("TRIMTAB_THREADS", "2")
     with pytest.raises(KeyboardInterrupt):
         shards.compute_shards(resource({"tp": [1, 2], "shards": 2}), Inputs(), interrupt_after_the_first)
@@ -218,5 +219,5 @@ shards.serve()
 
 
 def test_a_shard_that_keeps_dying_ends_the_sweep(killed):
-    with pytest.raises(TrimtabError, match="Shard 1 failed 3 times, last with status -9"):
+    with pytest.raises(TrimtabError, match=r"Shard 1 failed 3 times\. The worker process died"):
         killed(3)

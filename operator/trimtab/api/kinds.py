@@ -1,4 +1,4 @@
-"""The kinds that Trimtab serves."""
+"""The kinds that Trimtab serves. Tasks, controllers, CRDs and watches all follow from this list."""
 
 from typing import Any
 

@@ -94,6 +94,8 @@ class Metadata(Model):
 class Resource(Model):
     """A kind. Its class name is the kind's name; it narrows `spec` and `status`."""
 
+    subject: ClassVar[str]
+    """The name of its modules in `trimtab.tasks` and `trimtab.controllers`."""
     plural: ClassVar[str]
     short_names: ClassVar[tuple[str, ...]]
     columns: ClassVar[tuple[Column, ...]]

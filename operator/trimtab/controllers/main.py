@@ -10,18 +10,16 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
-from trimtab.api import labels
 from trimtab.api.kinds import KINDS
 from trimtab.common.errors import TrimtabError
-from trimtab.controllers.runtime import dependents, health, metrics
+from trimtab.controllers.runtime import health, metrics
 from trimtab.controllers.runtime.handlers import Watcher
 from trimtab.controllers.runtime.reconciler import Reconciler
 from trimtab.controllers.runtime.settings import Settings
-from trimtab.kube.client import CONFIG_MAP, JOB, Client, Object
+from trimtab.kube.client import Client, Object
 from trimtab.kube.lease import Lease
 from trimtab.kube.ownership import Key, api_kind
 from trimtab.kube.watch import follow
-from trimtab.kube.workloads import WORKLOAD_KINDS
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +36,7 @@ class Operator:
         self._stop = threading.Event()
 
     def run(self) -> None:
-        """Until SIGTERM or Ctrl-C."""
+        """Wait for the lease, then lead until SIGTERM or Ctrl-C."""
         identity = os.environ.setdefault("POD_ID", f"{socket.gethostname()}-{os.getpid()}")  # kopf needs it too
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # until kopf takes over; a pod's first process ignores it
         health.serve(self._settings.listen, self._trouble)
@@ -61,13 +59,8 @@ class Operator:
         metrics.LEADER.set(1)
         for _ in range(RECONCILE_THREADS):
             self._start("reconcile", self._reconciler.work_forever)
-        watches = [
-            (CONFIG_MAP, "", self._reconciler.dependents.of_config_map),
-            (JOB, labels.OWNER_KIND, dependents.owners_of),
-            *((kind, labels.PLACEMENT, dependents.placements_of) for kind in WORKLOAD_KINDS),
-        ]
         for namespace in self._settings.namespaces or [None]:
-            for kind, selector, affected in watches:
+            for kind, selector, affected in self._reconciler.watches:
                 wake = partial(self._wake, affected)
                 self._start(f"watch of {kind.plural}", follow, self._client, kind, namespace, selector, wake)
         asyncio.run(self._watcher.run(self._settings.namespaces))
@@ -83,7 +76,7 @@ class Operator:
             os._exit(1)
 
     def _require_kinds(self) -> None:
-        """kopf would wait for a missing kind for good, and say little."""
+        """Refuse to start without the CRDs: kopf would wait for a missing kind for good, and say little."""
         namespace = next(iter(self._settings.namespaces), None)
         if missing := [name for name in KINDS if not self._client.serves(api_kind(name), namespace)]:
             raise TrimtabError(

@@ -1,10 +1,14 @@
 """The reconcile of a SimulationRun, and the forms of it that take more than one Job."""
 
+from collections.abc import Iterator
+
 from trimtab.api.config_map import MAX_BYTES, content
-from trimtab.api.simulation.spec import Mode, SimulationRun
+from trimtab.api.simulation.spec import Mode, SimulationRun, SimulationStatus
 from trimtab.common.errors import InputError
 from trimtab.controllers.runtime import compute, results
 from trimtab.controllers.runtime.context import ReconcileContext
+from trimtab.controllers.runtime.controller import Controller
+from trimtab.controllers.runtime.metrics import Sample
 from trimtab.kube import config_maps, jobs, replay_jobs
 from trimtab.kube.client import CONFIG_MAP, Object
 from trimtab.kube.conditions import Reason, Stalled, Verdict
@@ -15,17 +19,34 @@ from trimtab.tasks import serialization
 from trimtab.workload.job import resolve_model
 
 
-def reconcile(context: ReconcileContext[SimulationRun]) -> Verdict:
-    """A sweep past the limit gets no Job. With a model in a file, the shards count, before they simulate."""
-    spec, status = context.resource.spec, context.resource.status
-    if spec.sweep and spec.training and not (spec.training.model.config or status.job or status.summary):
-        variants_of(spec, resolve_model(spec.training.model))
-    if spec.mode is Mode.REPLAY:
-        if context.settings.jobs.image is None:
-            message = "Replay mode needs Jobs, and the operator was started without --job-image."
-            raise Stalled(Reason.NOT_ALLOWED, message)
-        return results.reconcile(context, _start_replay, runs_once=True)
-    return results.reconcile(context, _start_sweep if context.resource.shards > 1 else compute.one_job, runs_once=True)
+class SimulationController(Controller[SimulationRun]):
+    gauges = {
+        "trimtab_simulation_iteration_seconds": "Simulated time of one training iteration.",
+        "trimtab_simulation_fits": "1 if the simulated layout fits in device memory.",
+    }
+
+    def reconcile(self, context: ReconcileContext[SimulationRun]) -> Verdict:
+        spec, status = context.resource.spec, context.resource.status
+        # A sweep past the limit gets no Job. With a model in a file, the shards count, before they simulate.
+        if spec.sweep and spec.training and not (spec.training.model.config or status.job or status.summary):
+            variants_of(spec, resolve_model(spec.training.model))
+        if spec.mode is Mode.REPLAY:
+            if context.settings.jobs.image is None:
+                message = "Replay mode needs Jobs, and the operator was started without --job-image."
+                raise Stalled(Reason.NOT_ALLOWED, message)
+            return results.reconcile(context, _start_replay, runs_once=True)
+        return results.reconcile(
+            context, _start_sweep if context.resource.shards > 1 else compute.one_job, runs_once=True
+        )
+
+    @staticmethod
+    def samples(status: SimulationStatus, spec: Object) -> Iterator[Sample]:
+        if status.summary:
+            yield "trimtab_simulation_iteration_seconds", {}, status.summary.iteration_seconds
+            yield "trimtab_simulation_fits", {}, status.summary.fits
+
+
+CONTROLLER = SimulationController
 
 
 def _start_replay(context: ReconcileContext[SimulationRun], name: str) -> Object:

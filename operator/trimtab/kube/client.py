@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import kubernetes
 import urllib3
@@ -53,7 +53,7 @@ class Client:
 
     @classmethod
     def connect(cls, kubeconfig: Path | None = None, context: str | None = None) -> Self:
-        """By this kubeconfig; else as kubectl would; else, in a pod, as its service account."""
+        """Connect by this kubeconfig; else as kubectl would; else, in a pod, as its service account."""
         configuration = kubernetes.client.Configuration()
         configuration.connection_pool_maxsize = 64
         configuration.retries = False  # a failed pass is retried as a whole
@@ -82,7 +82,7 @@ class Client:
         return self._unless_missing("GET", kind.path(namespace, name))
 
     def list(self, kind: Kind, namespace: str | None, labels: Mapping[str, str] | None = None) -> list[Object]:
-        """Empty also for a kind that is not installed."""
+        """List the objects with these labels. A kind that is not installed has none."""
         selector = ",".join(f"{key}={value}" for key, value in (labels or {}).items())
         found = self._unless_missing("GET", kind.path(namespace), labelSelector=selector)
         return [item | {"kind": kind.name} for item in found["items"]] if found else []
@@ -92,7 +92,7 @@ class Client:
         return self._json("POST", path, {"apiVersion": kind.api_version, "kind": kind.name} | body)
 
     def replace(self, kind: Kind, body: Object) -> Object:
-        """Fails with a conflict if the object has changed since `body` was read."""
+        """Write the whole object. That fails with a conflict if it has changed since `body` was read."""
         path = kind.path(body["metadata"].get("namespace"), body["metadata"]["name"])
         return self._json("PUT", path, {"apiVersion": kind.api_version, "kind": kind.name} | body)
 
@@ -176,6 +176,12 @@ class Client:
             return bytes(response.data)
         except urllib3.exceptions.HTTPError as error:
             raise ApiError(0, f"The API server's answer broke off: {error}") from error
+
+
+class Action(Protocol):
+    """A change to the cluster that has been decided on."""
+
+    def apply(self, client: Client) -> None: ...
 
 
 def _refusal(body: bytes) -> str:

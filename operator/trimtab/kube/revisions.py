@@ -33,6 +33,10 @@ class Revision:
     def name(self) -> str:
         return self.record.summary.revision
 
+    @property
+    def files(self) -> dict[str, bytes]:
+        return {TABLE_KEY: self.table}
+
     @classmethod
     def within(cls, config_map: Object) -> "Revision | None":
         """The revision in a revision's ConfigMap or a mirror; None if the table or its record was tampered with."""
@@ -40,7 +44,7 @@ class Revision:
         return cls(table, record) if record and revision_of(table) == record.summary.revision else None
 
     def config_map(self, owner: Key, annotation: str = labels.RECORD) -> Object:
-        """It has no ownerReferences, so that deleting the resource cannot pull a table from under running pods."""
+        """Build its ConfigMap, with no owner: deleting the resource must not pull a table from under running pods."""
         return self._manifest(owner, f"{mirror_name(owner)}-{self.name}", annotation) | {"immutable": True}
 
     def mirror(self, owner: Key) -> Object:
@@ -50,7 +54,7 @@ class Revision:
         metadata = owner.child_metadata(name)
         metadata["labels"][labels.REVISION] = self.name
         metadata["annotations"] = {annotation: self.record.text()}
-        return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata} | content({TABLE_KEY: self.table})
+        return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata} | content(self.files)
 
 
 def mirror_name(owner: Key) -> str:

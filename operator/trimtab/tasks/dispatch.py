@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from types import ModuleType
+from typing import Any, Protocol, cast
 
 from trimtab.api.resource import Resource, Summary
 from trimtab.common.errors import InputError
@@ -16,23 +16,28 @@ from trimtab.tasks.task import Inputs, Result
 
 Files = Mapping[str, bytes]
 
-# Imported on demand: the operator's own process never loads a solver.
-_MODULES = {
-    "ExpertPlacement": "placement",
-    "QoSPolicy": "qos",
-    "SimulationRun": "simulation",
-    "ProfileAnalysis": "analysis",
-}
+
+class TaskModule(Protocol):
+    """What `trimtab.tasks.<subject>` offers for a kind."""
+
+    def run(self, resource: Any, inputs: Inputs, progress: Progress) -> Result[Summary]:
+        """Compute the resource's result."""
+
+    def describe(self, summary: Any) -> str:
+        """Put a result into words, for a terminal."""
+
+    def run_shard(self, resource: Any, inputs: Inputs, index: int) -> bytes:
+        """Compute one part of the work. Only a kind whose `shards` can pass 1 has this."""
 
 
-def task_of(resource: Resource) -> ModuleType:
-    """The module with this kind's `run` and `describe`, and `run_shard` if its work can be split."""
-    return importlib.import_module(f"trimtab.tasks.{_MODULES[resource.kind]}")
+def task_of(resource: Resource) -> TaskModule:
+    """Import the kind's task. That is done on demand, so the operator's own process never loads a solver."""
+    return cast(TaskModule, importlib.import_module(f"trimtab.tasks.{resource.subject}"))
 
 
 def run(resource: Resource, inputs: Inputs, progress: Progress = silent) -> Result[Summary]:
     """Compute the result, and write it to the resource's output volume if it has one."""
-    result: Result[Summary] = task_of(resource).run(resource, inputs, progress)
+    result = task_of(resource).run(resource, inputs, progress)
     if output := resource.output:
         write_files(inputs.claim(output.volume.claim_name) / output.volume.path, result.files)
     return result
@@ -47,8 +52,7 @@ def run_within(root: Path, resource: Resource, inputs: Inputs, progress: Progres
 
 def run_shard_within(root: Path, resource: Resource, inputs: Inputs, index: int) -> bytes:
     with _errors_without(root):
-        shard: bytes = task_of(resource).run_shard(resource, inputs, index)
-    return shard
+        return task_of(resource).run_shard(resource, inputs, index)
 
 
 @contextmanager

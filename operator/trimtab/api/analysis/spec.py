@@ -119,6 +119,7 @@ class AnalysisSpec(Model):
 class ProfileAnalysis(Resource):
     """Names the slow card of a job, and its cause, from profiler output."""
 
+    subject = "analysis"
     plural = "profileanalyses"
     short_names = ("pa",)
     output_suffix = "analysis"

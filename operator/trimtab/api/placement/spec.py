@@ -209,6 +209,7 @@ class PlacementSpec(Model):
 class ExpertPlacement(Resource):
     """Places MoE experts on devices from their measured hotness, and publishes the table as a ConfigMap."""
 
+    subject = "placement"
     plural = "expertplacements"
     short_names = ("xp",)
     output_suffix = "experts"

@@ -182,6 +182,7 @@ class QoSStatus(Status):
 class QoSPolicy(Resource):
     """Puts each kind of traffic on a virtual lane, and renders what the UB Switch, the nodes and the job need."""
 
+    subject = "qos"
     plural = "qospolicies"
     short_names = ("qos",)
     output_suffix = "qos"

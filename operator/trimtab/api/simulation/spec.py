@@ -152,6 +152,7 @@ class SimulationStatus(Status):
 class SimulationRun(Resource):
     """Predicts a training job's iteration time, memory and traffic on a cluster that need not exist."""
 
+    subject = "simulation"
     plural = "simulationruns"
     short_names = ("sim",)
     output_suffix = "simulation"

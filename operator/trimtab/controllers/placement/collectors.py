@@ -60,7 +60,7 @@ def _is_serving(pod: Object) -> bool:
 
 
 def _ask(address: str, port: int, path: str, max_bytes: int, deadline: float) -> bytes | None:
-    """With the plainest client there is: it uses no proxy and follows no redirect, so it reaches only that pod."""
+    """Ask one collector, with the plainest client: with no proxy and no redirects, it reaches only that pod."""
     if (seconds_left := deadline - time.monotonic()) <= 0:
         return None
     try:

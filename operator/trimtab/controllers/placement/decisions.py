@@ -1,11 +1,19 @@
 """When to look at traffic, when to solve, and which revision is live. No I/O; the clock is an argument."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from statistics import fmean
 
 from trimtab.api.base import seconds
 from trimtab.api.placement.spec import ExpertPlacement, PlacementSpec
 from trimtab.api.placement.status import Observation, RolloutState
+from trimtab.controllers.runtime.compute import digest, digest_of_files
+from trimtab.hotness.collector.fleet import Fleet
+from trimtab.hotness.model import Hotness
+from trimtab.kube.events import Event
 from trimtab.kube.revisions import Revision
+from trimtab.tasks.dispatch import Files
 
 NOT_SOLVER_INPUTS = {
     **dict.fromkeys(("approval", "revision", "history_limit", "rollout", "job", "suspend"), True),
@@ -14,10 +22,77 @@ NOT_SOLVER_INPUTS = {
 _NO_TRAFFIC_RETRY_SECONDS = 15
 
 
+@dataclass(frozen=True)
+class SolveSnapshot:
+    """All that decides whether to solve."""
+
+    placement: ExpertPlacement
+    now: datetime
+    files: Mapping[str, Files]
+    """The ConfigMaps that the spec names."""
+    inputs: str
+    """Identifies the spec and those files."""
+    request: str
+    """Identifies the inputs and the latest reconcile-now request."""
+    live: Revision | None
+    solved: Revision | None
+    """The revision that answers these inputs, if one does."""
+    fleet: Fleet | None = None
+    """The collectors' answer, if it was time to ask them."""
+
+    def attempt(self, seen: Observation | None) -> str:
+        """Identify a solve. It holds only against the table that it started from, so that is part of it."""
+        traffic = digest(seen.inputs, seen.checked_at.timestamp()) if seen else self.inputs
+        return digest(traffic, digest_of_files(self.live.files) if self.live else None)
+
+
+@dataclass(frozen=True)
+class SolveDecision:
+    solve: bool
+    observation: Observation | None = None
+    traffic: Hotness | None = None
+    """Fresh from the collectors, to be solved for."""
+    event: Event | None = None
+
+
+def is_time_to_look(snapshot: SolveSnapshot, is_solving: bool) -> bool:
+    """Tell whether to ask the collectors. `is_solving` says that a worker has their last answer."""
+    spec, seen = snapshot.placement.spec, snapshot.placement.status.observation
+    if seen and is_solving and seen.inputs == snapshot.request:
+        return False
+    return seconds_until_next_look(spec, seen, snapshot.request, snapshot.now) == 0
+
+
+def decide_solve(snapshot: SolveSnapshot) -> SolveDecision:
+    placement, fleet = snapshot.placement, snapshot.fleet
+    if placement.spec.hotness.collectors is None:
+        return SolveDecision(solve=snapshot.solved is None)
+    before = placement.status.observation
+    if fleet is None:
+        return SolveDecision(bool(before and before.solving), before)
+    objection = reason_not_to_solve(snapshot) if fleet.hotness else "No usable traffic yet."
+    instances = list(fleet.instances.values()) if fleet.hotness else []
+    seen = Observation(
+        checked_at=snapshot.now,
+        inputs=snapshot.request,
+        solving=objection is None,
+        message=" ".join([objection or "Solving for fresh traffic.", *fleet.warnings[:3]]),
+        imbalance=round(fmean(each.observed_imbalance for each in instances), 4) if instances else None,
+        instances=len(instances),
+        newest_window_at=fleet.newest or (before.newest_window_at if before else None),
+    )
+    if fleet.hotness and not objection:
+        return SolveDecision(True, seen, replace(fleet.hotness, warnings=fleet.warnings))
+    is_news = not (before and before.message.startswith(objection or ""))
+    return SolveDecision(
+        False, seen, event=Event("NotRebalanced", seen.message, not fleet.hotness) if is_news else None
+    )
+
+
 def live_revision(
     spec: PlacementSpec, pinned: Revision | None, current: Revision | None, solved: Revision | None
 ) -> Revision | None:
-    """`current` was live until now; `solved` answers the present inputs, if anything does."""
+    """Choose the live revision. `current` was live until now; `solved` answers the present inputs, if anything does."""
     if spec.revision:
         return pinned or current
     return solved if solved and spec.approval == "Automatic" else current
@@ -31,8 +106,9 @@ def seconds_until_next_look(spec: PlacementSpec, last: Observation | None, input
     return max(0, wait - (now - last.checked_at).total_seconds())
 
 
-def reason_not_to_solve(placement: ExpertPlacement, solved: Revision | None, now: datetime) -> str | None:
-    """Why fresh traffic should not lead to a new table yet. With none `solved` for this spec, nothing holds it back."""
+def reason_not_to_solve(snapshot: SolveSnapshot) -> str | None:
+    """Say why fresh traffic should not lead to a new table yet. Nothing holds back the first table for a spec."""
+    placement, solved, now = snapshot.placement, snapshot.solved, snapshot.now
     if solved is None:
         return None
     rollout = placement.status.rollout
@@ -45,5 +121,5 @@ def reason_not_to_solve(placement: ExpertPlacement, solved: Revision | None, now
 
 
 def is_small(spec: PlacementSpec, hotness_bytes: int) -> bool:
-    """Whether the solve is sure to be quick. Real models' hotness is larger than this even for one window."""
+    """Tell whether the solve is sure to be quick. Real models' hotness is larger than this even for one window."""
     return spec.topology.devices <= 16 and hotness_bytes <= 8192

@@ -47,7 +47,7 @@ class Ledger:
         self.revisions[revision.name] = revision
 
     def restore_all(self) -> None:
-        """Afterwards, every revision has its ConfigMap."""
+        """Give every revision an intact ConfigMap."""
         for revision in self.revisions.values():
             found = self._found.get(self._placement.revision_name(revision.name))
             if not (found and lives_in_git(found) and Revision.within(found) == revision):

@@ -2,11 +2,11 @@
 
 import time
 
-from trimtab.kube import restart
 from trimtab.kube.client import CONFIG_MAP, Client
 from trimtab.kube.ownership import Key
 from trimtab.kube.revisions import lives_in_git
 from trimtab.kube.workloads import config_maps_in_use
+from trimtab.kube.workloads.restart import ReleaseAll
 
 
 class Orphans:
@@ -20,9 +20,9 @@ class Orphans:
         self._since.pop(key, None)
 
     def sweep(self, key: Key) -> float | None:
-        """Returns the seconds after which to sweep again, if anything is left."""
+        """Delete the tables that are due. Return the seconds after which to sweep again, if anything is left."""
         if key not in self._since:
-            restart.let_go_of_all(self._client, key)
+            ReleaseAll(key).apply(self._client)
             self._since[key] = time.monotonic()
         if (wait := self._since[key] + self._grace_seconds - time.monotonic()) > 0:
             return wait

@@ -1,82 +1,67 @@
-"""Moves the workloads that opted in to the live revision, one instance at a time.
+"""Decides how to move the workloads that opted in to the live revision, one instance at a time. No I/O.
 
 Every change of plan is saved in the status before it is acted on, in the next pass. So an operator that dies at any
 moment leaves a status from which its successor does exactly what is left.
 """
 
+from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from trimtab.api.base import seconds
 from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.api.placement.status import RolloutState, RolloutStatus, Step
-from trimtab.controllers.runtime.context import ReconcileContext
-from trimtab.kube import restart, workloads
-from trimtab.kube.conditions import Reason, Stalled, Working
-from trimtab.kube.events import Event
-from trimtab.kube.workloads import Workload
-
-POLL_SECONDS = 2
-_NEEDS_A_PERSON = {RolloutState.FAILED: Reason.ROLLOUT_FAILED, RolloutState.REFUSED: Reason.ROLLOUT_REFUSED}
+from trimtab.kube.client import Action
+from trimtab.kube.ownership import Key
+from trimtab.kube.workloads import restart
+from trimtab.kube.workloads.pods import tables_of
+from trimtab.kube.workloads.workload import Workload
 
 
-def roll_out(context: ReconcileContext[ExpertPlacement], live: str, may_begin: bool) -> None:
-    """Raises Working while instances restart, and Stalled if one cannot, or did not come back.
+class RolloutDecision(NamedTuple):
+    status: RolloutStatus | None
+    actions: Sequence[Action] = ()
 
-    A restart that has begun is seen through whatever else is amiss, or its instance would stay down.
-    """
-    placement = context.resource
+
+def decide(
+    placement: ExpertPlacement, found: list[Workload], live: str, now: datetime, *, may_begin: bool, retry: bool
+) -> RolloutDecision:
+    """Choose the rollout's next state. A restart that has begun is seen through, or its instance would stay down."""
     before = placement.status.rollout
-    has_failed = before and before.state is RolloutState.FAILED and before.revision == live
     if before and before.step:
-        after: RolloutStatus | None = _continue(context, before, before.step, live)
-    elif placement.spec.rollout.strategy == "None":
-        after = None
-    elif may_begin and (context.is_requested or not has_failed):
-        after = plan(placement, workloads.opted_in(context.client, context.key), live, context.now)
-    else:
-        after = before
-
-    context.report(rollout=after)
-    if after is None:
-        return
-    if after.state in _NEEDS_A_PERSON:
-        raise Stalled(_NEEDS_A_PERSON[after.state], after.message)
-    is_news = before is None or before.message != after.message
-    if is_news:
-        context.events.append(Event(f"Rollout{after.state}", after.message, after.state is RolloutState.ROLLING_BACK))
-    if after.step or (may_begin and after.state is RolloutState.PROGRESSING):
-        context.come_back_in(0 if is_news else POLL_SECONDS)
-        raise Working(Reason.ROLLING_OUT, after.message)
+        return _continue(placement, found, before, before.step, live, now)
+    if placement.spec.rollout.strategy == "None":
+        return RolloutDecision(None)
+    has_failed = before and before.state is RolloutState.FAILED and before.revision == live
+    return RolloutDecision(plan(placement, found, live, now) if may_begin and (retry or not has_failed) else before)
 
 
 def _continue(
-    context: ReconcileContext[ExpertPlacement], rollout: RolloutStatus, step: Step, live: str
-) -> RolloutStatus:
-    placement, now = context.resource, context.now
-    found = workloads.opted_in(context.client, context.key)
+    placement: ExpertPlacement, found: list[Workload], rollout: RolloutStatus, step: Step, live: str, now: datetime
+) -> RolloutDecision:
     workload = next((each for each in found if (each.kind.name, each.name) == (step.kind, step.name)), None)
+    release = [restart.ReleaseAll(Key.of(placement))]
     if workload is None or not workload.tables:
-        restart.let_go_of_all(context.client, context.key)
-        return _between_workloads(live, f"{step.kind} {step.name} has left the rollout.")
+        return RolloutDecision(_between_workloads(live, f"{step.kind} {step.name} has left the rollout."), release)
     if workload.has_ended:
-        restart.let_go_of_all(context.client, context.key)
-        return _ended(workload, rollout.revision)
+        return RolloutDecision(_ended(workload, rollout.revision), release)
     if rollout.revision != live:
-        return _restarting(workload, live, step.anew(now))
+        return RolloutDecision(_restarting(workload, live, step.anew(now)))
 
     going_back = rollout.state is RolloutState.ROLLING_BACK
     table = step.previous if going_back else placement.revision_name(live)
     # The timeout is for each instance, and does not run while it is the operator's turn.
-    acted = restart.move(context.client, workload, table)
+    action = restart.next_action(workload, table)
     ready = workload.instances_ready(table)
-    is_done = workload.is_on(table) and ready >= workload.shape[0]
-    if not is_done and (acted or ready > step.instances_done):
-        return rollout.model_copy(update={"step": step.anew(now, max(ready, step.instances_done))})
+    is_done = workload.is_on(table) and ready >= workload.role.instances
+    if not is_done and (action or ready > step.instances_done):
+        progress = rollout.model_copy(update={"step": step.anew(now, max(ready, step.instances_done))})
+        return RolloutDecision(progress, [action] if action else [])
     if not is_done and (now - step.since).total_seconds() <= seconds(placement.spec.rollout.ready_timeout):
-        return rollout
+        return RolloutDecision(rollout)
     if going_back:
-        return after_going_back(rollout, step, workload, is_done)
-    return after_going_forward(placement, step, workload, live, now)
+        return RolloutDecision(after_going_back(rollout, step, workload, is_done))
+    return RolloutDecision(after_going_forward(placement, step, workload, live, now))
 
 
 def plan(placement: ExpertPlacement, found: list[Workload], live: str, now: datetime) -> RolloutStatus:
@@ -90,7 +75,7 @@ def plan(placement: ExpertPlacement, found: list[Workload], live: str, now: date
     if not movable:
         message = f"{behind[0]} {restart.objection(behind[0])}."
         return RolloutStatus(state=RolloutState.REFUSED, revision=live, message=message)
-    workload = min(movable, key=lambda each: (each.instances_ready() >= each.shape[0], str(each)))
+    workload = min(movable, key=lambda each: (each.instances_ready() >= each.role.instances, str(each)))
     step = Step(
         kind=workload.kind.name,
         name=workload.name,
@@ -104,9 +89,9 @@ def plan(placement: ExpertPlacement, found: list[Workload], live: str, now: date
 def after_going_forward(
     placement: ExpertPlacement, step: Step, workload: Workload, live: str, now: datetime
 ) -> RolloutStatus:
-    """The workload is ready, or its time is up. The table is not blamed for instances that were down before it."""
+    """Judge a workload that is ready or out of time. The table is not blamed for instances that were down before."""
     table = placement.revision_name(live)
-    ready, wanted = workload.instances_ready(table), workload.shape[0]
+    ready, wanted = workload.instances_ready(table), workload.role.instances
     if workload.is_on(table) and ready >= min(wanted, step.ready_before):
         return _between_workloads(live, f"{workload} is on {live}, with {ready} of {wanted} instances ready.")
     message = f"{workload} was not ready on {live} within {placement.spec.rollout.ready_timeout}."
@@ -147,8 +132,8 @@ def _between_workloads(live: str, message: str) -> RolloutStatus:
 
 
 def _way_back(placement: ExpertPlacement, workload: Workload, live: str) -> str:
-    """The table that the workload runs now. For one on the mirror, that is what the mirror held before."""
-    mounted = {*workload.tables.values()}.union(*(workloads.tables_of(pod, placement.name) for pod in workload.pods))
+    """Name the table that the workload runs now. For one on the mirror, that is what the mirror held before."""
+    mounted = {*workload.tables.values()}.union(*(tables_of(pod, placement.name) for pod in workload.pods))
     if named := mounted - {placement.revision_name(live), placement.output_name}:
         return min(named)
     previous = placement.status.previous_revision

@@ -56,7 +56,7 @@ def digest_of_inputs(
 def compute(
     context: ReconcileContext[Any], task: Task, inputs: str, start_job: StartJob | None, *, quick: bool = False
 ) -> Computed:
-    """In a Job, or else in a worker. Raises Working until the result is there, and keeps it until `finish`."""
+    """Run the task in a Job, or else in a worker. Raise Working until the result is there; keep it until `finish`."""
     attempt = _attempt(context, inputs)
     failure = context.resource.status.failure
     if failure and failure.attempt == attempt:
@@ -91,7 +91,7 @@ def is_under_way(context: ReconcileContext[Any], inputs: str) -> bool:
 
 
 def finish(context: ReconcileContext[Any], failure: Failure | None = None) -> None:
-    """The outcome is stored, so whatever is still being kept or computed for this resource can go."""
+    """Drop whatever is still being kept or computed for this resource, once the outcome is stored."""
     context.workers.forget(context.key)
     if job := context.resource.status.job:
         jobs.tidy(context.client, context.resource)

@@ -2,11 +2,9 @@
 
 import threading
 
-from trimtab.api import labels
-from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.api.resource import Resource
 from trimtab.kube.client import Object
-from trimtab.kube.ownership import Key, labels_of
+from trimtab.kube.ownership import Key
 
 
 class Dependents:
@@ -31,8 +29,3 @@ class Dependents:
 
 def owners_of(child: Object) -> list[Key]:
     return [owner] if (owner := Key.of_owner(child)) else []
-
-
-def placements_of(workload: Object) -> list[Key]:
-    name = labels_of(workload).get(labels.PLACEMENT)
-    return [Key(ExpertPlacement.__name__, workload["metadata"]["namespace"], name)] if name else []

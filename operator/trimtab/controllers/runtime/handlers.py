@@ -29,7 +29,7 @@ class Watcher:
         return 0 if self._beat_at is None else time.monotonic() - self._beat_at
 
     async def run(self, namespaces: tuple[str, ...]) -> None:
-        """Until SIGTERM or Ctrl-C."""
+        """Watch the four kinds until SIGTERM or Ctrl-C."""
         registry = kopf.OperatorRegistry()
         kopf.on.login(registry=registry)(self._log_in)
         for name, kind in KINDS.items():
@@ -62,7 +62,7 @@ class Watcher:
         self._on_change(key)
 
     async def _log_in(self, **_: Any) -> kopf.ConnectionInfo:
-        """With the client's credentials: left to itself, kopf might choose another cluster."""
+        """Log in with the client's credentials: left to itself, kopf might choose another cluster."""
         config = self._client.configuration
         header = config.get_api_key_with_prefix("BearerToken") or config.get_api_key_with_prefix("authorization") or ""
         scheme, _space, token = header.rpartition(" ")

@@ -4,36 +4,29 @@ import logging
 import random
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
+from trimtab.api import labels
 from trimtab.api.kinds import KINDS, parse_resource
 from trimtab.api.resource import Status
 from trimtab.common.errors import InputError, TrimtabError
-from trimtab.controllers import analysis, qos, simulation
-from trimtab.controllers.placement import reconcile as placement
-from trimtab.controllers.placement.orphans import Orphans
 from trimtab.controllers.runtime import metrics
 from trimtab.controllers.runtime.context import RESYNC_SECONDS, ReconcileContext
-from trimtab.controllers.runtime.dependents import Dependents
+from trimtab.controllers.runtime.controller import Watch, controller_of
+from trimtab.controllers.runtime.dependents import Dependents, owners_of
 from trimtab.controllers.runtime.queue import Queue
 from trimtab.controllers.runtime.settings import Settings
 from trimtab.controllers.runtime.status import save_status
 from trimtab.controllers.runtime.workers import Workers
-from trimtab.kube.client import Client, Object
+from trimtab.kube.client import CONFIG_MAP, JOB, Client, Object
 from trimtab.kube.conditions import Reason, Unfinished, Verdict
 from trimtab.kube.events import Event
 from trimtab.kube.ownership import Key, api_kind
 
 log = logging.getLogger(__name__)
-
-RECONCILES: dict[str, Callable[[ReconcileContext[Any]], Verdict]] = {
-    "ExpertPlacement": placement.reconcile,
-    "QoSPolicy": qos.reconcile,
-    "SimulationRun": simulation.reconcile,
-    "ProfileAnalysis": analysis.reconcile,
-}
 
 
 class Reconciler:
@@ -42,8 +35,13 @@ class Reconciler:
         self.queue = Queue()
         self.dependents = Dependents()
         self._workers = Workers(settings.workers, on_done=self.queue.add)
-        self._orphans = Orphans(client, settings.orphan_grace_seconds)
-        self._neighbours = qos.Neighbours(wake=self.queue.add)
+        self._controllers = {
+            name: controller_of(kind)(client, settings, self.queue.add) for name, kind in KINDS.items()
+        }
+        self.watches = [Watch(CONFIG_MAP, "", self.dependents.of_config_map), Watch(JOB, labels.OWNER_KIND, owners_of)]
+        for controller in self._controllers.values():
+            self.watches += controller.watches
+            metrics.RESOURCE_GAUGES.update(controller.gauges)
         self._errors_in_a_row: Counter[Key] = Counter()
 
     def work_forever(self) -> None:
@@ -63,11 +61,11 @@ class Reconciler:
             self.queue.finish(key)
 
     def _pass(self, key: Key) -> tuple[str, float | None]:
-        """Returns how it ended, and the seconds until the next pass."""
+        """Make one pass, and return how it ended and the seconds until the next."""
         found = self.client.get(api_kind(key.kind), key.namespace, key.name)
         if found is None or "deletionTimestamp" in found["metadata"]:
             return "deleted", self._forget(key)
-        self._orphans.adopt(key)
+        controller = self._controllers[key.kind]
         now = datetime.now(UTC).replace(microsecond=0)
         try:
             resource = parse_resource(found, "The resource")
@@ -75,6 +73,7 @@ class Reconciler:
             verdict = Verdict("stalled", Reason.INVALID_INPUT, str(error))
             status = KINDS[key.kind].status_type().from_stored(found.get("status", {}))
             self._save(key, found, status, verdict, now)
+            controller.saved(key, None, verdict)
             return "stalled", RESYNC_SECONDS
 
         self.dependents.note(resource)
@@ -84,13 +83,13 @@ class Reconciler:
             context.report(last_handled_reconcile_at=context.request_token)
         self.dependents.note(context.resource)
         self._save(key, found, context.resource.status, verdict, now, context.events)
-        self._neighbours.note(context.resource, verdict)
+        controller.saved(key, context.resource, verdict)
         jitter = random.uniform(0.9, 1) if context.next_in == RESYNC_SECONDS else 1
         return verdict.state, context.next_in * jitter
 
     def _reconcile(self, context: ReconcileContext[Any]) -> Verdict:
         try:
-            return RECONCILES[context.key.kind](context)
+            return self._controllers[context.key.kind].reconcile(context)
         except Unfinished as unfinished:
             return unfinished.verdict
         except InputError as error:
@@ -106,14 +105,13 @@ class Reconciler:
         self, key: Key, found: Object, status: Status, verdict: Verdict, now: datetime, events: Sequence[Event] = ()
     ) -> None:
         saved = save_status(self.client, found, status, verdict, now, events)
-        metrics.remember(key, saved, found["spec"].get("suspend", False))
+        metrics.remember(key, saved, partial(self._controllers[key.kind].samples, saved, found["spec"]))
 
     def _forget(self, key: Key) -> float | None:
         self._workers.forget(key)
         self.dependents.forget(key)
-        self._neighbours.forget(key)
         metrics.forget(key)
-        return self._orphans.sweep(key) if key.kind == "ExpertPlacement" else None
+        return self._controllers[key.kind].deleted(key)
 
     def _back_off(self, key: Key) -> int:
         self._errors_in_a_row[key] += 1

@@ -1,23 +1,18 @@
 """Runs tasks in a bounded number of processes, so that no solve holds up, or takes down, the operator."""
 
-import multiprocessing
-import os
 import queue
-import signal
-import tempfile
 import threading
 import time
-import traceback
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 
 from trimtab.api.resource import Summary
 from trimtab.common.errors import InputError, TrimtabError
 from trimtab.kube.ownership import Key
 from trimtab.tasks.dispatch import Task
+from trimtab.tasks.process import ProcessDiedError, WorkerProcess
 from trimtab.tasks.task import Result
 
 Outcome = Result[Summary] | TrimtabError
@@ -25,7 +20,7 @@ IDLE_SECONDS = 120
 
 
 @dataclass
-class Work:
+class Computation:
     key: Key
     attempt: str
     task: Task | None
@@ -34,7 +29,7 @@ class Work:
     seconds: float = 0
     crashes: int = 0
     """How many of this resource's tasks in a row have ended in neither a result nor bad input."""
-    process: BaseProcess | None = None
+    process: WorkerProcess | None = None
 
 
 class Workers:
@@ -43,20 +38,20 @@ class Workers:
     def __init__(self, count: int, on_done: Callable[[Key], None]) -> None:
         self._on_done = on_done
         self._lock = threading.Lock()
-        self._work: dict[Key, Work] = {}
+        self._work: dict[Key, Computation] = {}
         self._crashes: Counter[Key] = Counter()
-        self._quick: queue.SimpleQueue[Work] = queue.SimpleQueue()
-        self._long: queue.SimpleQueue[Work] = queue.SimpleQueue()
+        self._quick: queue.SimpleQueue[Computation] = queue.SimpleQueue()
+        self._long: queue.SimpleQueue[Computation] = queue.SimpleQueue()
         for lane in [self._quick, *[self._long] * count]:
             threading.Thread(target=self._feed, args=(lane,), daemon=True).start()
 
-    def find(self, key: Key, attempt: str) -> Work | None:
+    def find(self, key: Key, attempt: str) -> Computation | None:
         work = self._work.get(key)
         return work if work and work.attempt == attempt else None
 
-    def start(self, key: Key, attempt: str, task: Task, quick: bool) -> Work:
+    def start(self, key: Key, attempt: str, task: Task, quick: bool) -> Computation:
         self.forget(key)
-        self._work[key] = work = Work(key, attempt, task)
+        self._work[key] = work = Computation(key, attempt, task)
         (self._quick if quick else self._long).put(work)
         return work
 
@@ -68,7 +63,7 @@ class Workers:
                 if work.process:
                     work.process.kill()
 
-    def _feed(self, lane: queue.SimpleQueue[Work]) -> None:
+    def _feed(self, lane: queue.SimpleQueue[Computation]) -> None:
         while True:
             work = lane.get()
             try:
@@ -77,42 +72,28 @@ class Workers:
             except OSError as error:
                 self._conclude(work, TrimtabError(f"Cannot start a worker process: {error}"))
 
-    def _use_one_process(self, work: Work, lane: queue.SimpleQueue[Work]) -> None:
-        """Until it dies, or has been idle for long enough that its memory is better given back."""
-        ours, theirs = multiprocessing.Pipe()
-        scratch = tempfile.TemporaryDirectory(prefix="trimtab-worker-")  # a process that is killed cannot clean up
-        process = multiprocessing.get_context("spawn").Process(target=_serve, args=(theirs, scratch.name), daemon=True)
-        process.start()
-        theirs.close()
-        try:
-            while self._run(work, process, ours):
+    def _use_one_process(self, work: Computation, lane: queue.SimpleQueue[Computation]) -> None:
+        """Run tasks in one process until it dies, or has been idle so long that its memory is better given back."""
+        with WorkerProcess() as process, suppress(queue.Empty):
+            while self._run(work, process):
                 work = lane.get(timeout=IDLE_SECONDS)
-        except queue.Empty:
-            pass
-        finally:
-            process.kill()
-            process.join()
-            ours.close()
-            scratch.cleanup()
 
-    def _run(self, work: Work, process: BaseProcess, connection: Connection) -> bool:
-        """Returns whether the process is fit for more."""
+    def _run(self, work: Computation, process: WorkerProcess) -> bool:
+        """Run one task, and return whether the process can take another."""
         with self._lock:
             task, work.process = work.task, process if work.task else None
         if task is None:
             return True
         started = time.monotonic()
         try:
-            connection.send(task)
-            outcome = connection.recv()
-        except Exception:  # whatever broke the exchange, this process is of no more use
-            self._conclude(work, TrimtabError("The worker process died, perhaps for lack of memory"))
-            return False
+            outcome: Outcome = process.call(task.run)
+        except TrimtabError as error:
+            outcome = error
         work.seconds = time.monotonic() - started
-        return self._conclude(work, outcome)
+        return self._conclude(work, outcome) and not isinstance(outcome, ProcessDiedError)
 
-    def _conclude(self, work: Work, outcome: Outcome) -> bool:
-        """Returns False if the work was forgotten meanwhile, and so its process killed."""
+    def _conclude(self, work: Computation, outcome: Outcome) -> bool:
+        """Store the outcome. Return False if the work was forgotten meanwhile, and so its process killed."""
         with self._lock:
             is_wanted = work.task is not None
             if not isinstance(outcome, TrimtabError) or isinstance(outcome, InputError):
@@ -122,31 +103,3 @@ class Workers:
             work.task, work.process, work.crashes, work.outcome = None, None, self._crashes[work.key], outcome
         self._on_done(work.key)
         return is_wanted
-
-
-def _serve(connection: Connection, scratch: str) -> None:
-    tempfile.tempdir = scratch
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    while True:
-        try:
-            task: Task = connection.recv()
-        except EOFError:
-            return
-        connection.send(_outcome(task))
-
-
-def _outcome(task: Task) -> Outcome:
-    try:
-        return task.run()
-    except TrimtabError as error:
-        return error
-    except Exception as error:
-        traceback.print_exc()
-        return TrimtabError(f"The task failed unexpectedly ({error!r:.200}); the operator's log has the traceback")
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

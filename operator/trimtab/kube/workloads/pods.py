@@ -1,0 +1,49 @@
+"""What a pod mounts, and how it is doing."""
+
+import re
+
+from trimtab.api import labels
+from trimtab.api.placement.spec import ExpertPlacement
+from trimtab.kube.client import Object
+
+
+def config_maps_in(pod_spec: Object) -> dict[str, str]:
+    """Name the mounted ConfigMaps, by JSON pointer from the pod's spec."""
+    sources = {f"volumes/{index}": volume for index, volume in enumerate(pod_spec.get("volumes") or [])}
+    for pointer, volume in list(sources.items()):
+        projected = volume.get("projected", {}).get("sources") or []
+        sources |= {f"{pointer}/projected/sources/{index}": source for index, source in enumerate(projected)}
+    return {
+        f"{pointer}/configMap/name": source["configMap"]["name"]
+        for pointer, source in sources.items()
+        if "name" in source.get("configMap", {})
+    }
+
+
+def is_table_of(placement: str, config_map: str) -> bool:
+    """Tell whether it is the mirror, a revision, or `-none`, which a workload names until there is a table."""
+    prefix = re.escape(f"{placement}-{ExpertPlacement.output_suffix}")
+    return bool(re.fullmatch(rf"{prefix}(-r[0-9a-f]{{10}}|-none)?", config_map))
+
+
+def tables_of(pod: Object, placement: str) -> set[str]:
+    return {name for name in config_maps_in(pod["spec"]).values() if is_table_of(placement, name)}
+
+
+def controller_of(found: Object) -> Object:
+    """Give the reference to the owner that controls an object, or an empty one."""
+    return next((owner for owner in found["metadata"].get("ownerReferences", []) if owner.get("controller")), {})
+
+
+def has_stopped(pod: Object) -> bool:
+    # A pod that no node ever ran has no final phase, but is deleted with no grace period.
+    return pod["status"]["phase"] in ("Succeeded", "Failed") or pod["metadata"].get("deletionGracePeriodSeconds") == 0
+
+
+def is_held(pod: Object) -> bool:
+    return labels.HOLD in pod["metadata"].get("finalizers", [])
+
+
+def is_ready(pod: Object) -> bool:
+    ready = any(each["type"] == "Ready" and each["status"] == "True" for each in pod["status"].get("conditions", []))
+    return ready and "deletionTimestamp" not in pod["metadata"]

@@ -1,0 +1,123 @@
+"""A serving workload of any kind, seen as instances that mount a placement's table."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Protocol
+
+from trimtab.kube.client import Kind, Object
+from trimtab.kube.workloads.pods import (
+    config_maps_in,
+    controller_of,
+    has_stopped,
+    is_held,
+    is_ready,
+    is_table_of,
+    tables_of,
+)
+
+
+@dataclass(frozen=True)
+class Role:
+    """The instances of a workload that are alike. Most kinds have one role."""
+
+    instances: int
+    pods: Sequence[tuple[Object, int]]
+    """The pod templates of one instance, each with its number of pods."""
+    templates: Mapping[str, Object]
+    """All that goes into those templates, by JSON pointer from the workload."""
+    selector: Mapping[str, str]
+    """Labels that all its pods have."""
+    rolling_update: Object
+    """With `maxUnavailable`, `partition` and `paused`, where they are set."""
+
+    @property
+    def size(self) -> int:
+        """The pods of one instance."""
+        return sum(count for _, count in self.pods)
+
+    @property
+    def max_unavailable(self) -> int:
+        """The instances that its controller takes down at once."""
+        amount = self.rolling_update.get("maxUnavailable", 1)
+        if isinstance(amount, str):
+            amount = math.floor(self.instances * int(amount.rstrip("%")) / 100)
+        return int(min(amount, self.instances))
+
+
+class WorkloadAdapter(Protocol):
+    """What Trimtab needs to know of one kind."""
+
+    kind: ClassVar[Kind]
+    rolls_itself: ClassVar[bool] = True
+    """Whether its controller replaces whole instances when a template changes. If not, it is a single instance."""
+
+    def roles(self, found: Object) -> list[Role]:
+        """Read a workload's spec."""
+
+    def instance_of(self, pod: Object) -> str | None:
+        """Name the instance of a pod of this kind. Give None for a pod of another kind."""
+
+    def owns(self, found: Object, pod: Object) -> bool:
+        """Tell whether a pod that matches a role's selector is really the workload's."""
+        return self.rolls_itself or controller_of(pod).get("uid") == found["metadata"]["uid"]
+
+    def has_ended(self, found: Object) -> bool:
+        """Tell whether its controller will start no more pods."""
+        return False
+
+    def is_current(self, found: Object) -> bool:
+        """Tell whether its controller would make a pod from the present templates."""
+        return True
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One role of a workload, with its pods."""
+
+    adapter: WorkloadAdapter
+    found: Object
+    role: Role
+    pods: list[Object]
+    placement: str
+
+    @property
+    def kind(self) -> Kind:
+        return self.adapter.kind
+
+    @property
+    def name(self) -> str:
+        return str(self.found["metadata"]["name"])
+
+    def __str__(self) -> str:
+        return f"{self.kind.name} {self.name}"
+
+    @property
+    def has_ended(self) -> bool:
+        return self.adapter.has_ended(self.found)
+
+    @cached_property
+    def tables(self) -> dict[str, str]:
+        """The placement's ConfigMaps in the pod templates, by the JSON pointer of their names."""
+        return {
+            f"{pointer}/spec/{inner}": name
+            for pointer, template in self.role.templates.items()
+            for inner, name in config_maps_in(template.get("spec", {})).items()
+            if is_table_of(self.placement, name)
+        }
+
+    def pods_not_on(self, table: str) -> list[Object]:
+        return [pod for pod in self.pods if tables_of(pod, self.placement) - {table}]
+
+    def instances_ready(self, table: str | None = None) -> int:
+        """Count the instances whose pods are all ready: on that table, if one is named."""
+        others = self.pods_not_on(table) if table else []
+        ready = Counter(self.adapter.instance_of(pod) for pod in self.pods if is_ready(pod) and pod not in others)
+        return sum(count >= self.role.size for count in ready.values())
+
+    def is_on(self, table: str) -> bool:
+        """Tell whether its templates and all its running pods name this table, and no pod is being held."""
+        others_stopped = all(map(has_stopped, self.pods_not_on(table)))
+        return set(self.tables.values()) == {table} and others_stopped and not any(map(is_held, self.pods))
