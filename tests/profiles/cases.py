@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.profiles.generator import DENSE_FFN, LAYER, Faults, Simulation
 from tests.profiles.injection import inject, read_job
-from trimtab.profiles.links import measure_links
+from trimtab.profiles.detectors.links import measure_links
 
 SINGLE_FAULTS = ("slow kernel", "slow chip", "slow host", "slow link", "hot experts")
 SCENARIOS = (*SINGLE_FAULTS, "two faults", "skewed clocks", "none")

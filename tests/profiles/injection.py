@@ -17,9 +17,9 @@ import numpy as np
 
 from tests.profiles.generator import Faults
 from trimtab.common.progress import silent
-from trimtab.profiles.job import Job
-from trimtab.profiles.loading import open_captures
+from trimtab.profiles.job import ProfiledJob
 from trimtab.profiles.overlap import device_tasks, idle_before
+from trimtab.profiles.readers.loading import open_captures
 
 _LEAST_STALL = 150
 _UNPROFILED_WAIT = 50_000
@@ -41,7 +41,7 @@ def copy_plain(source, target):
 
 def read_job(folder):
     with open_captures(folder, [], silent) as captures:
-        return Job(captures, [], silent)
+        return ProfiledJob(captures, [], silent)
 
 
 class Warp:
@@ -110,8 +110,8 @@ def _spread(gaps, total):
 
 
 def _replay(job, warps, faults):
-    meetings = [(group, at) for group in job.groups for at in range(len(group.calls))]
-    for group, at in sorted(meetings, key=lambda meeting: (meeting[0].start + meeting[0].elapsed)[0, meeting[1]]):
+    instances = [(group, at) for group in job.groups for at in range(len(group.calls))]
+    for group, at in sorted(instances, key=lambda instance: (instance[0].start + instance[0].elapsed)[0, instance[1]]):
         start, elapsed = group.start[:, at], group.elapsed[:, at]
         slack = group.wait[:, at]
         if len(group.ranks) < (len(group.members) or 8) and elapsed.min() > _UNPROFILED_WAIT:

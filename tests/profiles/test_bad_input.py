@@ -13,7 +13,7 @@ import pytest
 
 from tests.profiles.generator import Faults
 from trimtab.common.errors import InputError
-from trimtab.profiles import ascend_trace, kineto
+from trimtab.profiles.readers import ascend_trace, kineto
 
 SLOW = Faults(chips={2: 1.3})
 

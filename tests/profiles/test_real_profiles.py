@@ -9,10 +9,10 @@ import pytest
 from tests.profiles.generator import Faults
 from tests.profiles.injection import copy_plain, inject, read_job, rewrite_rows
 from trimtab.common.progress import silent
-from trimtab.profiles.compute import find_slow_compute
-from trimtab.profiles.job import Job
-from trimtab.profiles.kernel_times import compare_kernels
-from trimtab.profiles.naming import group_hash
+from trimtab.profiles.detectors.compute import find_slow_compute
+from trimtab.profiles.detectors.kernel_times import compare_kernels
+from trimtab.profiles.job import ProfiledJob
+from trimtab.profiles.names import group_hash
 from trimtab.profiles.overlap import measure_overlap
 
 
@@ -94,7 +94,7 @@ def test_healthy_ranks_of_different_captures_are_not_slow_against_each_other(rea
     captures = [one for folder in sorted(real.glob("ddp-*-l[12]")) for one in read_job(folder).captures.values()]
     assert len(captures) == 8
     for pair in itertools.combinations(captures, 2):
-        job = Job(dict(enumerate(pair)), [], silent)
+        job = ProfiledJob(dict(enumerate(pair)), [], silent)
         assert list(find_slow_compute(job, compare_kernels(job))) == []
 
 

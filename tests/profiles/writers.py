@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from trimtab.profiles.naming import group_hash
+from trimtab.profiles.names import group_hash
 
 _COUNTERS = 24
 _STEP_COLUMNS = "Computing,Communication(Not Overlapped),Overlapped,Communication,Free,Stage,Bubble"

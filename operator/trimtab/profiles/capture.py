@@ -13,11 +13,9 @@ Floats = NDArray[np.float64]
 Indexes = NDArray[np.intp]
 
 MAX_RANKS = 1 << 20
-LEAST_MEGABYTES = 1.0
-"""A smaller transfer shows a link's latency, and not its bandwidth."""
 
 
-class Operator(NamedTuple):
+class KernelSignature(NamedTuple):
     """Kernels with equal operators do equal work, provided that `shapes` was recorded."""
 
     name: str
@@ -27,31 +25,33 @@ class Operator(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Kernels:
+class KernelList:
     """Device kernels in order of start; the arrays are [kernels]."""
 
-    operators: list[Operator]
+    operators: list[KernelSignature]
     operator: Indexes
     """Into `operators`."""
     start: Floats
     duration: Floats
 
     @classmethod
-    def of(cls, rows: Iterable[tuple[Operator, float, float]]) -> Self:
-        ids: dict[Operator, int] = {}
+    def of(cls, rows: Iterable[tuple[KernelSignature, float, float]]) -> Self:
+        ids: dict[KernelSignature, int] = {}
         table = np.array([(ids.setdefault(operator, len(ids)), start, duration) for operator, start, duration in rows])
         return cls.in_order(list(ids), *table.reshape(-1, 3).T)
 
     @classmethod
-    def in_order(cls, operators: list[Operator], operator: NDArray[np.number], start: Floats, duration: Floats) -> Self:
+    def in_order(
+        cls, operators: list[KernelSignature], operator: NDArray[np.number], start: Floats, duration: Floats
+    ) -> Self:
         order = np.argsort(start, kind="stable")
         return cls(operators, operator[order].astype(np.intp), start[order], duration[order])
 
     def __len__(self) -> int:
         return len(self.start)
 
-    def __getitem__(self, chosen: slice | NDArray[np.bool_]) -> "Kernels":
-        return Kernels(self.operators, self.operator[chosen], self.start[chosen], self.duration[chosen])
+    def __getitem__(self, chosen: slice | NDArray[np.bool_]) -> "KernelList":
+        return KernelList(self.operators, self.operator[chosen], self.start[chosen], self.duration[chosen])
 
     @property
     def end(self) -> Floats:
@@ -69,7 +69,7 @@ class Kernels:
         return np.array([bool(test(operator.name)) for operator in self.operators], dtype=bool)[self.operator]
 
 
-class Sync(Enum):
+class CallKind(Enum):
     """The ways in which ranks wait for each other."""
 
     COLLECTIVE = auto()
@@ -78,20 +78,20 @@ class Sync(Enum):
     """MoE dispatch and combine: they run as kernels, and wait inside."""
 
 
-class Call(NamedTuple):
+class CommCall(NamedTuple):
     """One rank's part in a collective, a pipeline transfer or an expert exchange."""
 
     start: float
     elapsed: float
     name: str
     operation: str
-    sync: Sync
+    kind: CallKind
     group: str
     numbered: bool
     """Whether the name identifies the instance on every member. If not, instances are matched by order."""
 
 
-class Transfer(NamedTuple):
+class LinkTransfer(NamedTuple):
     """What one type of operation sent over one link. Ends are ranks within the group."""
 
     group: str
@@ -102,12 +102,12 @@ class Transfer(NamedTuple):
     megabytes: float
     milliseconds: float
     typical_bandwidth: float
-    """GB/s of the median operation, which one hiccup does not move."""
+    """GB/s of the median operation, which one slow operation does not move."""
     best_bandwidth: float
     """GB/s of the fastest operation, which only a fault that slows all of them moves."""
 
 
-class Overlap(NamedTuple):
+class StepBreakdown(NamedTuple):
     computing: float
     exposed: float
     hidden: float
@@ -142,7 +142,7 @@ SHORTEST_KEPT = 100.0
 
 
 @dataclass
-class Timeline:
+class RankTimeline:
     """What only the big file of a rank holds."""
 
     launches: dict[float, float] = field(default_factory=dict)
@@ -167,19 +167,19 @@ class Timeline:
 class Capture:
     path: Path
     rank: int | None = None
-    kernels: Kernels = field(default_factory=lambda: Kernels.of([]))
+    kernels: KernelList = field(default_factory=lambda: KernelList.of([]))
     """Computation only: what waits for other ranks is in `calls`."""
-    calls: list[Call] = field(default_factory=list)
-    transfers: list[Transfer] = field(default_factory=list)
+    calls: list[CommCall] = field(default_factory=list)
+    transfers: list[LinkTransfer] = field(default_factory=list)
     groups: dict[str, Membership] = field(default_factory=dict)
     steps: frozenset[str] = frozenset()
-    overlap: Overlap = field(default=Overlap(0, 0, 0, 0))
+    overlap: StepBreakdown = field(default=StepBreakdown(0, 0, 0, 0))
     """Of the mean step. If no computing is known, free time is all that is not communication."""
     world_size: int | None = None
     host: str | None = None
     device: int | None = None
     from_kineto: bool = False
-    read_timeline: Callable[[], Timeline] | None = None
+    read_timeline: Callable[[], RankTimeline] | None = None
     has_notify_waits: bool = False
     """Whether its timeline should hold them."""
     warnings: list[str] = field(default_factory=list)

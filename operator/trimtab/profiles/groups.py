@@ -1,4 +1,4 @@
-"""Communication groups in global ranks, and the calls at which their members met."""
+"""Pipeline stages and communication groups in global ranks, and the members' calls matched with each other."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -8,35 +8,36 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from trimtab.profiles.capture import MAX_RANKS, Call, Capture, Floats, Membership, Sync, Transfer
-from trimtab.profiles.naming import EXPERT_GROUP
+from trimtab.profiles.capture import MAX_RANKS, CallKind, Capture, CommCall, Floats, LinkTransfer, Membership
+from trimtab.profiles.names import EXPERT_GROUP, is_expert_work
 from trimtab.profiles.wording import short
 
+_PIPELINE_ROLES = ("pp", "pipeline_model_parallel_group")
 EXPERT_ROLES = ("ep", "exp", "mc2")
-_RHYTHM_LENGTH = 48
-_RHYTHM_TOLERANCE = 3.0  # microseconds
+_MATCHED_INTERVALS = 48
+_INTERVAL_TOLERANCE = 3.0  # microseconds
 
 
 @dataclass(frozen=True)
-class Group:
+class CommGroup:
     key: str
     role: str
     members: tuple[int | None, ...]
     """Global ranks by rank within the group; None where unknown. Empty if even the size is unknown."""
-    transfers: dict[int, list[Transfer]]
+    transfers: dict[int, list[LinkTransfer]]
     """By the profiled member that sent them."""
     ranks: list[int]
     """The profiled members."""
-    calls: list[Call]
-    """The meetings: calls that all of `ranks` recorded, as the first of them did."""
+    calls: list[CommCall]
+    """The instances: calls that all of `ranks` recorded, as the first of them did."""
     start: Floats
-    """[ranks, meetings], each rank on its own clock."""
+    """[ranks, instances], each rank on its own clock."""
     elapsed: Floats
-    """[ranks, meetings]"""
+    """[ranks, instances]"""
 
     @cached_property
     def wait(self) -> Floats:
-        """[ranks, meetings]. Members end together, so whoever spent least came last; this needs no common clock.
+        """[ranks, instances]. Members end together, so whoever spent least came last; this needs no common clock.
 
         The profiler's own wait time covers only a call's main stream, and is often zero for a long wait.
         """
@@ -44,15 +45,15 @@ class Group:
         return self.elapsed - least
 
     @cached_property
-    def holdups(self) -> dict[int, float]:
-        """For each rank, how long the median other member waited, over the meetings to which that rank came last."""
+    def caused_waits(self) -> dict[int, float]:
+        """For each rank, how long the median other member waited, over the calls to which that rank came last."""
         if len(self.ranks) < 2 or not self.calls:
             return dict.fromkeys(self.ranks, 0.0)
         others = np.median(np.sort(self.wait, axis=0)[1:], axis=0)
         totals = np.bincount(self.wait.argmin(axis=0), others, len(self.ranks))
         return dict(zip(self.ranks, totals.tolist(), strict=True))
 
-    def of(self, ranks: set[int]) -> "Group":
+    def of(self, ranks: set[int]) -> "CommGroup":
         """As if only these ranks had been profiled."""
         rows = [row for row, rank in enumerate(self.ranks) if rank in ranks]
         return replace(
@@ -69,9 +70,9 @@ class Group:
         return self.members[index] if 0 <= index < len(self.members) else None
 
 
-def find_groups(captures: Mapping[int, Capture], stages: Mapping[int, int]) -> list[Group]:
-    calls: dict[tuple[str, object], dict[int, list[Call]]] = defaultdict(lambda: defaultdict(list))
-    transfers: dict[tuple[str, object], dict[int, list[Transfer]]] = defaultdict(lambda: defaultdict(list))
+def find_groups(captures: Mapping[int, Capture], stages: Mapping[int, int]) -> list[CommGroup]:
+    calls: dict[tuple[str, object], dict[int, list[CommCall]]] = defaultdict(lambda: defaultdict(list))
+    transfers: dict[tuple[str, object], dict[int, list[LinkTransfer]]] = defaultdict(lambda: defaultdict(list))
     declared = sorted({pair for capture in captures.values() for pair in capture.groups.items()})
     hashes = {call.group for capture in captures.values() for call in capture.calls if len(call.group) > 3}
     for rank, capture in captures.items():
@@ -90,7 +91,7 @@ def find_groups(captures: Mapping[int, Capture], stages: Mapping[int, int]) -> l
         known = scope if isinstance(scope, Membership) else None
         members = known.ranks if known else _infer_members(sent, set(captures))
         if not known or len(members) > 1:
-            groups.append(Group(key, known.role if known else "", members, sent, *_meetings(made, len(members))))
+            groups.append(CommGroup(key, known.role if known else "", members, sent, *_match_calls(made, len(members))))
     return groups
 
 
@@ -104,7 +105,7 @@ def _identify(key: str, own: dict[str, Membership], hashes: set[str], stage: int
     return key, own.get(key)
 
 
-def _infer_members(sent: dict[int, list[Transfer]], profiled: set[int]) -> tuple[int | None, ...]:
+def _infer_members(sent: dict[int, list[LinkTransfer]], profiled: set[int]) -> tuple[int | None, ...]:
     """A rank is the source of all its own transfers, which gives its place in the group."""
     places = {transfers[0].source: rank for rank, transfers in sent.items()}
     ends = [end for transfers in sent.values() for link in transfers for end in (link.source, link.target)]
@@ -115,13 +116,13 @@ def _infer_members(sent: dict[int, list[Transfer]], profiled: set[int]) -> tuple
     return tuple(map(places.get, range(size)))
 
 
-def _meetings(made: Mapping[int, list[Call]], size: int) -> tuple[list[int], list[Call], Floats, Floats]:
+def _match_calls(made: Mapping[int, list[CommCall]], size: int) -> tuple[list[int], list[CommCall], Floats, Floats]:
     # In a longer pipeline, equally numbered transfers of two ranks need not be with each other.
     pair = max(size, len(made)) <= 2
     made = {
         rank: kept
         for rank, calls in made.items()
-        if (kept := [call for call in calls if call.sync is not Sync.POINT_TO_POINT or (pair and call.numbered)])
+        if (kept := [call for call in calls if call.kind is not CallKind.POINT_TO_POINT or (pair and call.numbered)])
     }
     if not made:
         return [], [], np.empty((0, 0)), np.empty((0, 0))
@@ -137,26 +138,51 @@ def _meetings(made: Mapping[int, list[Call]], size: int) -> tuple[list[int], lis
     return list(keyed), [first[key] for key in order], times[..., 0], times[..., 1]
 
 
-def _by_instance(calls: list[Call], reference: list[Call]) -> dict[object, Call]:
+def _by_instance(calls: list[CommCall], reference: list[CommCall]) -> dict[object, CommCall]:
     if calls[0].numbered and len({call.name for call in calls}) == len(calls):
         return {call.name: call for call in calls}
     shift = _shift(calls, reference)  # a replayed graph repeats its names
     return {(place + shift, call.operation): call for place, call in enumerate(calls)}
 
 
-def _shift(calls: list[Call], reference: list[Call]) -> int:
+def _shift(calls: list[CommCall], reference: list[CommCall]) -> int:
     """The place in `reference` of the first call: captures begin at different calls, and clocks differ.
 
-    Members end together, so the intervals between ends form the same rhythm on every member.
+    Members end together, so the intervals between ends are the same on every member.
     """
     ends, known = (np.array([call.start + call.elapsed for call in some]) for some in (calls, reference))
-    length = min(_RHYTHM_LENGTH, len(ends) // 2)
+    length = min(_MATCHED_INTERVALS, len(ends) // 2)
     if length < 3:
         return 0
     first = (len(ends) - length) // 2
     offsets = sliding_window_view(known, length) - ends[first : first + length]
     misfit = abs(np.diff(offsets)).mean(axis=1)
-    if len(ends) == len(known) and misfit[first] <= 3 * misfit.min() + _RHYTHM_TOLERANCE:
+    if len(ends) == len(known) and misfit[first] <= 3 * misfit.min() + _INTERVAL_TOLERANCE:
         return 0
-    fitting = np.flatnonzero(misfit <= 1.5 * misfit.min() + _RHYTHM_TOLERANCE)
+    fitting = np.flatnonzero(misfit <= 1.5 * misfit.min() + _INTERVAL_TOLERANCE)
     return int(fitting[abs(offsets[fitting, 0]).argmin()]) - first
+
+
+def find_stages(captures: Mapping[int, Capture]) -> dict[int, int]:
+    """The pipeline stage of each rank: as declared, or else numbered by the ranks' work, in order of rank."""
+    declared = {
+        rank: stage
+        for capture in captures.values()
+        for group in capture.groups.values()
+        if group.role.lower() in _PIPELINE_ROLES
+        for stage, rank in enumerate(group.ranks)
+    }
+    if declared.keys() >= captures.keys():
+        return {rank: declared[rank] for rank in captures}
+    if not any(call.kind is CallKind.POINT_TO_POINT for capture in captures.values() for call in capture.calls):
+        return dict.fromkeys(captures, 0)
+    with_kernels = all(len(capture.kernels) for capture in captures.values())
+    stages: dict[frozenset[tuple[str, int]], int] = {}
+    return {rank: stages.setdefault(_work(capture, with_kernels), len(stages)) for rank, capture in captures.items()}
+
+
+def _work(capture: Capture, with_kernels: bool) -> frozenset[tuple[str, int]]:
+    counts = Counter(call.operation for call in capture.calls)
+    if with_kernels:
+        counts.update(capture.kernels[~capture.kernels.named(is_expert_work)].names())
+    return frozenset((name, round(count / capture.step_count)) for name, count in counts.items())

@@ -7,15 +7,15 @@ from statistics import median, median_low
 
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress
-from trimtab.profiles.capture import Capture, Sync, Timeline
-from trimtab.profiles.groups import find_groups
-from trimtab.profiles.stages import find_stages
+from trimtab.profiles import thresholds
+from trimtab.profiles.capture import CallKind, Capture, RankTimeline
+from trimtab.profiles.groups import find_groups, find_stages
 
 MAX_TIMELINES = 8
 """A timeline takes seconds to read, and the verdict needs only a few."""
 
 
-class Job:
+class ProfiledJob:
     def __init__(self, captures: Mapping[int, Capture], warnings: list[str], progress: Progress) -> None:
         self.captures = captures
         self.stages = find_stages(captures)
@@ -26,7 +26,7 @@ class Job:
         self.steps = min((len(capture.steps) for capture in captures.values() if capture.steps), default=1)
         self.step_time = median([capture.overlap.step for capture in captures.values() if capture.overlap.step] or [0])
         """Zero if there is nothing but the communication matrix."""
-        self.timelines: dict[int, Timeline] = {}
+        self.timelines: dict[int, RankTimeline] = {}
         """Those that have been opened."""
         self._warnings = warnings
         self._progress = progress
@@ -36,7 +36,7 @@ class Job:
         return [other for other in self.by_stage[self.stages[rank]] if other != rank]
 
     def excess(self, values: Mapping[int, float]) -> dict[int, float]:
-        """Each rank's value over its stage's lower median, which stays sound when half the ranks are not."""
+        """Each rank's value over its stage's lower median, which holds even when half the ranks are slow."""
         usual = {
             stage: median_low([values[rank] for rank in ranks if rank in values] or [0])
             for stage, ranks in self.by_stage.items()
@@ -45,67 +45,68 @@ class Job:
 
     @cached_property
     def noise(self) -> dict[int, float]:
-        """How far each rank may lag its peers in a step and be healthy.
-
-        Hosts are the noisy part: in real profiles the free time of peers differs by up to 16%, or 2.7% of a step.
-        """
+        """How far each rank may lag its peers in a step and be healthy. Hosts are the noisy part."""
         noise: dict[int, float] = {}
         for ranks in self.by_stage.values():
             free = [self.captures[rank].overlap.free for rank in ranks]
             usual = median_low(free)
             spread = 1.48 * median(abs(time - usual) for time in free) if len(ranks) >= 8 else 0
-            allowed = max(0.35 * usual, 5 * spread, 0.03 * self.step_time)
-            noise |= dict.fromkeys(ranks, min(allowed, 0.07 * self.step_time))
+            allowed = max(
+                thresholds.FREE_TIME_SHARE * usual,
+                thresholds.FREE_TIME_SIGMAS * spread,
+                thresholds.MIN_LAG_STEP_SHARE * self.step_time,
+            )
+            noise |= dict.fromkeys(ranks, min(allowed, thresholds.MAX_LAG_STEP_SHARE * self.step_time))
         return noise
 
-    def timeline(self, rank: int) -> Timeline:
-        """Empty if the rank has none, or too many are open."""
+    def timeline(self, rank: int) -> RankTimeline:
+        """Read the rank's timeline, once. It is empty if the rank has none, or too many are open."""
         read = self.captures[rank].read_timeline
         if rank not in self.timelines and read and len(self.timelines) < MAX_TIMELINES:
             self._progress(f"Reading the timeline of rank {rank}", len(self.timelines), len(self.timelines) + 1)
             try:
                 self.timelines[rank] = read()
             except InputError as error:
-                self.timelines[rank] = Timeline(warnings=[f"Left out: {error}"])
+                self.timelines[rank] = RankTimeline(warnings=[f"Left out: {error}"])
             self._warnings += self.timelines[rank].warnings
-        return self.timelines.get(rank) or Timeline()
+        return self.timelines.get(rank) or RankTimeline()
 
     @cached_property
     def world_size(self) -> int | None:
         return max((capture.world_size for capture in self.captures.values() if capture.world_size), default=None)
 
     def absent_ranks(self) -> set[int]:
-        """Those that are known to exist, and were not profiled."""
+        """The ranks that are known to exist, and were not profiled."""
         members = {rank for group in self.groups for rank in group.members if rank is not None}
         return set(range(self.world_size or 1 + max(members.union(self.captures)))) - self.captures.keys()
 
     @cached_property
-    def waits(self) -> dict[Sync, dict[int, float]]:
+    def waits(self) -> dict[CallKind, dict[int, float]]:
         """How long each rank waits in a step."""
-        waits = {sync: dict.fromkeys(self.captures, 0.0) for sync in Sync}
+        waits = {kind: dict.fromkeys(self.captures, 0.0) for kind in CallKind}
         met: dict[int, set[float]] = defaultdict(set)
         for group in self.groups:
-            for sync in {call.sync for call in group.calls}:
-                totals = group.wait[:, [call.sync is sync for call in group.calls]].sum(axis=1)
+            for kind in {call.kind for call in group.calls}:
+                totals = group.wait[:, [call.kind is kind for call in group.calls]].sum(axis=1)
                 for rank, total, starts in zip(group.ranks, totals.tolist(), group.start, strict=True):
-                    waits[sync][rank] += total / self.steps
-                    met[rank].update(starts.tolist() if sync is Sync.POINT_TO_POINT else ())
+                    waits[kind][rank] += total / self.steps
+                    met[rank].update(starts.tolist() if kind is CallKind.POINT_TO_POINT else ())
         for rank, capture in self.captures.items():
-            waits[Sync.POINT_TO_POINT][rank] += _unmatched_transfer_wait(capture, met[rank])
+            waits[CallKind.POINT_TO_POINT][rank] += _unmatched_transfer_wait(capture, met[rank])
         return waits
 
     def wait(self, rank: int) -> float:
         return sum(waits[rank] for waits in self.waits.values())
 
-    def holdup(self, rank: int) -> float:
-        """How long others wait in a step at the meetings to which this rank comes last."""
-        return sum(group.holdups.get(rank, 0) for group in self.groups) / self.steps
+    def caused_wait(self, rank: int) -> float:
+        """How long others wait in a step in the calls to which this rank comes last."""
+        return sum(group.caused_waits.get(rank, 0) for group in self.groups) / self.steps
 
 
 def _unmatched_transfer_wait(capture: Capture, matched: set[float]) -> float:
     """Where the other end is unknown, the rank's quickest transfer of the type stands for one with no wait."""
     elapsed = defaultdict(list)
     for call in capture.calls:
-        if call.sync is Sync.POINT_TO_POINT and call.start not in matched:
+        if call.kind is CallKind.POINT_TO_POINT and call.start not in matched:
             elapsed[call.operation].append(call.elapsed)
     return sum(sum(times) - min(times) * len(times) for times in elapsed.values()) / capture.step_count

@@ -4,23 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trimtab.profiles.capture import Call, Capture, Floats, Overlap, Sync
+from trimtab.profiles.capture import CallKind, Capture, CommCall, Floats, StepBreakdown
 
 
-def mean_overlap(steps: Sequence[Overlap]) -> Overlap:
-    return Overlap(*np.mean(steps, axis=0).tolist())
+def mean_overlap(steps: Sequence[StepBreakdown]) -> StepBreakdown:
+    return StepBreakdown(*np.mean(steps, axis=0).tolist())
 
 
-def measure_overlap(capture: Capture) -> Overlap:
+def measure_overlap(capture: Capture) -> StepBreakdown:
     """From the device's tasks, by the profiler's own rules: so dispatch and combine count as computing."""
-    exchanges = _spans([call for call in capture.calls if call.sync is Sync.EXPERT_EXCHANGE])
+    exchanges = _spans([call for call in capture.calls if call.kind is CallKind.EXPERT_EXCHANGE])
     compute = np.vstack([np.column_stack([capture.kernels.start, capture.kernels.duration]), exchanges])
-    communication = _spans([call for call in capture.calls if call.sync is not Sync.EXPERT_EXCHANGE])
+    communication = _spans([call for call in capture.calls if call.kind is not CallKind.EXPERT_EXCHANGE])
     tasks = np.vstack([compute, communication])
     computing, busy = _covered(compute), _covered(tasks)
     exposed = busy - computing
     parts = (computing, exposed, _covered(communication) - exposed, idle_before(tasks).sum())
-    return Overlap(*(max(float(part), 0) / capture.step_count for part in parts))
+    return StepBreakdown(*(max(float(part), 0) / capture.step_count for part in parts))
 
 
 def device_tasks(capture: Capture) -> Floats:
@@ -42,5 +42,5 @@ def _covered(tasks: Floats) -> float:
     return float((tasks[:, 0] - tasks[:, 0].min() + tasks[:, 1]).max() - idle_before(tasks).sum())
 
 
-def _spans(calls: Sequence[Call]) -> Floats:
+def _spans(calls: Sequence[CommCall]) -> Floats:
     return np.array([call[:2] for call in calls]).reshape(-1, 2)

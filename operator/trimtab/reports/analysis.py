@@ -8,11 +8,11 @@ import numpy as np
 from markupsafe import Markup
 
 from trimtab.api.analysis.spec import AnalysisSummary, Location
-from trimtab.profiles.capture import Sync
+from trimtab.profiles.capture import CallKind
+from trimtab.profiles.detectors.divergence import DeviceTask, Divergence
+from trimtab.profiles.detectors.links import MeasuredLink
 from trimtab.profiles.diagnosis import Diagnosis
-from trimtab.profiles.job import Job
-from trimtab.profiles.links import Link
-from trimtab.profiles.walk import Task, Walk
+from trimtab.profiles.job import ProfiledJob
 from trimtab.profiles.wording import duration, name_places, name_ranks, short
 from trimtab.reports import charts
 from trimtab.reports.charts import Series, TimelineBar
@@ -24,15 +24,15 @@ MAX_MATRIX_RANKS = 2048
 _CLOSE_UP_TASKS = 12
 
 _WAITS = {
-    Sync.COLLECTIVE: ("In collectives", "orange"),
-    Sync.EXPERT_EXCHANGE: ("In dispatch and combine", "purple"),
-    Sync.POINT_TO_POINT: ("In pipeline transfers", "teal"),
+    CallKind.COLLECTIVE: ("In collectives", "orange"),
+    CallKind.EXPERT_EXCHANGE: ("In dispatch and combine", "purple"),
+    CallKind.POINT_TO_POINT: ("In pipeline transfers", "teal"),
 }
 _TONES = {"Kernel": "blue", "Kernel that grew": "red", "Communication": "orange", "Launch": "grey", "Host call": "gold"}
 
 
-class WalkView(NamedTuple):
-    walk: Walk
+class DivergenceView(NamedTuple):
+    divergence: Divergence
     whole: Markup
     close_up: Markup | None
 
@@ -46,7 +46,7 @@ def render_report(
         summary=summary,
         findings=summary.findings[:MAX_FINDINGS],
         warnings=warnings,
-        walks=[_view(walk) for walk in diagnosis.walks],
+        divergences=[_view(divergence) for divergence in diagnosis.divergences],
         waits=_waits(job),
         groups=_groups(job),
         overlap=_overlap(job, locations),
@@ -58,28 +58,28 @@ def render_report(
     )
 
 
-def _waits(job: Job) -> Markup:
+def _waits(job: ProfiledJob) -> Markup:
     series = [
-        Series(name, list(job.waits[sync].values()), tone)
-        for sync, (name, tone) in _WAITS.items()
-        if any(job.waits[sync].values())
+        Series(name, list(job.waits[kind].values()), tone)
+        for kind, (name, tone) in _WAITS.items()
+        if any(job.waits[kind].values())
     ]
     if not series:
         return charts.NOTHING
     return charts.stacked_bars([f"rank {rank}" for rank in job.captures], series, show=duration)
 
 
-def _groups(job: Job) -> list[tuple[str, ...]]:
+def _groups(job: ProfiledJob) -> list[tuple[str, ...]]:
     rows = []
     for group in job.groups:
         if group.calls and len(group.ranks) > 1:
-            holdup, last = max((holdup, rank) for rank, holdup in group.holdups.items())
+            caused_wait, last = max((caused_wait, rank) for rank, caused_wait in group.caused_waits.items())
             cells = (group.name, name_ranks(group.ranks), f"{len(group.calls):,}", f"rank {last}")
-            rows.append((holdup, (*cells, duration(holdup / job.steps))))
+            rows.append((caused_wait, (*cells, duration(caused_wait / job.steps))))
     return [cells for _, cells in sorted(rows, reverse=True)[:MAX_GROUPS]]
 
 
-def _overlap(job: Job, locations: Mapping[int, Location]) -> Markup:
+def _overlap(job: ProfiledJob, locations: Mapping[int, Location]) -> Markup:
     computing, exposed, hidden, free = np.array([capture.overlap for capture in job.captures.values()]).T
     return charts.stacked_bars(
         [
@@ -96,7 +96,7 @@ def _overlap(job: Job, locations: Mapping[int, Location]) -> Markup:
     )
 
 
-def _matrix(links: Sequence[Link], *, relative: bool) -> Markup | None:
+def _matrix(links: Sequence[MeasuredLink], *, relative: bool) -> Markup | None:
     """Bandwidth, or time over that of like links."""
     values = {
         (link.source, link.target.rank): link.compared / link.expected if relative else link.bandwidth
@@ -123,36 +123,40 @@ def _matrix(links: Sequence[Link], *, relative: bool) -> Markup | None:
     )
 
 
-def _view(walk: Walk) -> WalkView:
-    pairs = walk.lead_in + walk.pairs
-    close = pairs[: len(walk.lead_in) + _CLOSE_UP_TASKS]
-    return WalkView(walk, _timelines(walk, pairs), _timelines(walk, close) if len(pairs) > 2 * len(close) else None)
+def _view(divergence: Divergence) -> DivergenceView:
+    pairs = divergence.lead_in + divergence.pairs
+    close = pairs[: len(divergence.lead_in) + _CLOSE_UP_TASKS]
+    return DivergenceView(
+        divergence,
+        _timelines(divergence, pairs),
+        _timelines(divergence, close) if len(pairs) > 2 * len(close) else None,
+    )
 
 
-def _timelines(walk: Walk, pairs: Sequence[tuple[Task, Task]]) -> Markup:
+def _timelines(divergence: Divergence, pairs: Sequence[tuple[DeviceTask, DeviceTask]]) -> Markup:
     """Both ranks' host and device lanes, with time counted from where they part."""
-    origin = walk.pairs[0][1].start
+    origin = divergence.pairs[0][1].start
     first = min(task.start for task in pairs[0])
     last = max(task.start + task.duration for pair in pairs for task in pair)
-    grown = walk.kernel_growth()
+    grown = divergence.kernel_growth()
     lanes: dict[str, list[TimelineBar]] = {}
-    for rank, tasks in zip((walk.slow, walk.fast), zip(*pairs, strict=True), strict=True):
+    for rank, tasks in zip((divergence.slow, divergence.fast), zip(*pairs, strict=True), strict=True):
         tick = (last - first) / 900
         host = [
             TimelineBar(task.launched, task.launched + tick, "Launch", short(task.name))
             for task in tasks
             if not math.isnan(task.launched) and task.launched >= first
         ]
-        if rank == walk.slow and walk.stall and walk.stall.start < last:
-            end = min(walk.stall.start + walk.stall.duration, last)
-            host.append(TimelineBar(max(walk.stall.start, first), end, "Host call", short(walk.stall.name)))
+        if rank == divergence.slow and divergence.stall and divergence.stall.start < last:
+            end = min(divergence.stall.start + divergence.stall.duration, last)
+            host.append(TimelineBar(max(divergence.stall.start, first), end, "Host call", short(divergence.stall.name)))
         lanes[f"rank {rank} host"] = host
         for lane, is_call in (("kernels", False), ("communication", True)):
             lanes[f"rank {rank} {lane}"] = [
                 TimelineBar(
                     task.start,
                     task.start + task.duration,
-                    _kind(task, rank == walk.slow and task.name in grown),
+                    _kind(task, rank == divergence.slow and task.name in grown),
                     short(task.name),
                 )
                 for task in tasks
@@ -166,5 +170,5 @@ def _timelines(walk: Walk, pairs: Sequence[tuple[Task, Task]]) -> Markup:
     return charts.timeline(shifted, x_title="time since they were last level", show=duration, tones=_TONES)
 
 
-def _kind(task: Task, grew: bool) -> str:
+def _kind(task: DeviceTask, grew: bool) -> str:
     return "Communication" if task.is_call else "Kernel that grew" if grew else "Kernel"

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from trimtab.api.analysis.spec import AnalysisSummary, Finding, Location, ProfileAnalysis, RankTime
 from trimtab.common.progress import Progress, silent
+from trimtab.profiles.detectors.fault import Fault
 from trimtab.profiles.diagnosis import Diagnosis, diagnose
-from trimtab.profiles.fault import Fault
-from trimtab.profiles.job import Job
-from trimtab.profiles.loading import open_captures
-from trimtab.profiles.rank_table import read_rank_table
+from trimtab.profiles.job import ProfiledJob
+from trimtab.profiles.readers.loading import open_captures
+from trimtab.profiles.readers.rank_table import read_rank_table
 from trimtab.profiles.wording import name_ranks
 from trimtab.reports.analysis_text import DETAILS, describe
 from trimtab.tasks.task import Inputs, Result, brief
@@ -36,7 +36,7 @@ def analyse(
     locations = read_rank_table(rank_table) if rank_table else {}
     warnings: list[str] = []
     with open_captures(profiles, warnings, progress) as captures:
-        diagnosis = diagnose(Job(captures, warnings, progress))
+        diagnosis = diagnose(ProfiledJob(captures, warnings, progress))
     if rank_table and (unlisted := captures.keys() - locations.keys()):
         warnings.append(f"The rank table does not list {name_ranks(unlisted)}; check that it is this job's.")
     recorded = {
@@ -139,7 +139,7 @@ def _groups(diagnosis: Diagnosis) -> list[dict[str, object]]:
             "ranks": group.ranks,
             "calls": len(group.calls),
             "waitSeconds": [_seconds(wait / steps) for wait in group.wait.sum(axis=1).tolist()],
-            "holdupSeconds": [_seconds(holdup / steps) for holdup in group.holdups.values()],
+            "holdupSeconds": [_seconds(caused_wait / steps) for caused_wait in group.caused_waits.values()],
         }
         for group in diagnosis.job.groups
         if group.calls

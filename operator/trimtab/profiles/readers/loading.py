@@ -1,5 +1,6 @@
 """Reads one capture for each rank, and says what had to be left out."""
 
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -9,14 +10,15 @@ from pathlib import Path
 
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress
-from trimtab.profiles.archives import unpack_archives
-from trimtab.profiles.capture import Capture, Kernels
-from trimtab.profiles.discovery import Candidate, Discovery, discover
-from trimtab.profiles.naming import split_expert_exchanges
+from trimtab.profiles.capture import Capture, KernelList
+from trimtab.profiles.names import split_expert_exchanges
 from trimtab.profiles.overlap import measure_overlap
+from trimtab.profiles.readers.archives import unpack_archives
+from trimtab.profiles.readers.discovery import Discovery, discover
+from trimtab.profiles.readers.reader import CaptureSource
 from trimtab.profiles.wording import name_ranks, some
 
-_PARSE = "run torch_npu.profiler.profiler.analyse(FOLDER) on a machine with CANN"
+_TIMESTAMP = re.compile(r"(?<!\d)\d{13,19}(?!\d)")
 _LEAST_LISTED_SHARE = 0.9
 
 
@@ -26,7 +28,7 @@ def open_captures(path: Path, warnings: list[str], progress: Progress) -> Iterat
     if not path.exists():
         raise InputError(f"{path} does not exist; give the folder that the profiler wrote to.")
     found = discover(path)
-    if found.candidates or not found.archives:
+    if found.sources or not found.archives:
         yield _load(path, found, warnings, progress)
         return
     with tempfile.TemporaryDirectory() as scratch:
@@ -39,10 +41,8 @@ def open_captures(path: Path, warnings: list[str], progress: Progress) -> Iterat
 
 
 def _load(path: Path, found: Discovery, warnings: list[str], progress: Progress) -> dict[int, Capture]:
-    problems = list(found.warnings)
-    if found.unparsed:
-        problems.append(f"{some(found.unparsed)}: captured but never parsed; {_PARSE}.")
-    captures = _newest_of_each_rank(found.candidates, problems, progress)
+    problems = list(found.problems)
+    captures = _newest_of_each_rank(found.sources, problems, progress)
     if not captures:
         advice = "Give the folder that holds the *_ascend_pt folders, or the Kineto traces, of one job."
         raise InputError(f"{path} holds no profile that can be analysed. {' '.join(problems[:3]) or advice}")
@@ -52,13 +52,13 @@ def _load(path: Path, found: Discovery, warnings: list[str], progress: Progress)
     return captures
 
 
-def _newest_of_each_rank(candidates: list[Candidate], problems: list[str], progress: Progress) -> dict[int, Capture]:
+def _newest_of_each_rank(sources: list[CaptureSource], problems: list[str], progress: Progress) -> dict[int, Capture]:
     captures: dict[int, Capture] = {}
     older, unranked = [], []
-    for done, candidate in enumerate(sorted(candidates, key=Candidate.age_order, reverse=True)):
-        progress("Reading ranks", done, len(candidates))
+    for done, source in enumerate(sorted(sources, key=_age_order, reverse=True)):
+        progress("Reading ranks", done, len(sources))
         try:
-            capture = Capture(candidate.path, candidate.rank) if candidate.rank in captures else _read(candidate)
+            capture = Capture(source.path, source.rank) if source.rank in captures else _read(source)
         except InputError as error:
             problems.append(str(error))
             continue
@@ -76,8 +76,13 @@ def _newest_of_each_rank(candidates: list[Candidate], problems: list[str], progr
     return dict(sorted(captures.items()))
 
 
-def _read(candidate: Candidate) -> Capture:
-    capture = candidate.read()
+def _age_order(source: CaptureSource) -> tuple[str, float, Path]:
+    """A key that sorts oldest first: by the time in the name, which survives copying, and then by the file's own."""
+    return max(_TIMESTAMP.findall(source.path.name), default=""), source.path.stat().st_mtime, source.path
+
+
+def _read(source: CaptureSource) -> Capture:
+    capture = source.read()
     capture.kernels, exchanges = split_expert_exchanges(capture.kernels)
     capture.calls = sorted(capture.calls + exchanges, key=lambda call: call.start)
     measured = measure_overlap(capture)
@@ -85,16 +90,14 @@ def _read(candidate: Candidate) -> Capture:
         capture.overlap = measured
     elif len(capture.kernels) and measured.computing < _LEAST_LISTED_SHARE * capture.overlap.computing:
         share = measured.computing / capture.overlap.computing
-        capture.kernels = Kernels.of([])
+        capture.kernels = KernelList.of([])
         capture.warnings.append(
-            f"Left out: the kernels of {candidate.path}, which add up to only {share:.0%} of its computing time; "
+            f"Left out: the kernels of {source.path}, which add up to only {share:.0%} of its computing time; "
             "copy or export the capture again."
         )
     if not capture.overlap.step and not capture.transfers:
         reasons = " ".join(warning.removeprefix("Left out: ") for warning in capture.warnings[:2])
-        raise InputError(
-            reasons or f"{candidate.path} holds no device activity; profile with the NPU or CUDA activity."
-        )
+        raise InputError(reasons or f"{source.path} holds no device activity; profile with the NPU or CUDA activity.")
     return capture
 
 

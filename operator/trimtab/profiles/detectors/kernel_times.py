@@ -9,22 +9,10 @@ from statistics import median_low
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.profiles.capture import Floats, Kernels, Operator
-from trimtab.profiles.job import Job
-from trimtab.profiles.naming import is_expert_work
-
-# Healthy kernels over 100 µs vary by 2% (7% at worst), those under 20 µs by 10% (300% at worst).
-_NOISE_SHARE, _NOISE_MICROSECONDS = 0.015, 1.5
-_LONG_CALL = 100.0
-SLOW_TYPE_RATIO = 1.075
-"""On healthy ranks a type of long kernel is up to 6.5% slower than on others, however often it is called."""
-SLOW_TYPE_SIGMAS = 3.0
-SLOW_SHAPE_RATIO = 1.05
-SLOW_SHAPE_MICROSECONDS = 3.0
-SPIKE_RATIO = 1.25
-SPIKE_MICROSECONDS = 100.0
-_LEAST_CALLS_FOR_SPIKES = 5
-_LEAST_SHARE = 1e-4
+from trimtab.profiles import thresholds
+from trimtab.profiles.capture import Floats, KernelList, KernelSignature
+from trimtab.profiles.job import ProfiledJob
+from trimtab.profiles.names import is_expert_work
 
 
 @dataclass
@@ -57,7 +45,7 @@ class KernelTimes:
             return False
         ratios, weights = np.array(self.ratios).T
         ratio = min(np.average(ratios, weights=weights), weighted_median(ratios, weights))
-        return bool(ratio >= max(SLOW_TYPE_RATIO, 1 + SLOW_TYPE_SIGMAS / np.sqrt(weights.sum())))
+        return bool(ratio >= max(thresholds.SLOW_TYPE_RATIO, 1 + thresholds.SLOW_TYPE_SIGMAS / np.sqrt(weights.sum())))
 
     @property
     def loss(self) -> float:
@@ -74,14 +62,16 @@ def weighted_median(values: Floats, weights: Floats) -> float:
     return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
 
 
-def routed_work(kernels: Kernels) -> NDArray[np.bool_]:
+def routed_work(kernels: KernelList) -> NDArray[np.bool_]:
     """Kernels whose time follows the tokens routed to the rank: the experts' matmuls, and the activation between."""
     expert = np.pad(kernels.named(is_expert_work), 2)
     return expert[2:-2] | ((expert[:-4] | expert[1:-3]) & (expert[3:-1] | expert[4:]))
 
 
-def compare_kernels(job: Job, slowdowns: Mapping[int, float] | None = None) -> dict[int, dict[str, KernelTimes]]:
-    """By rank and kernel name. The durations of a rank in `slowdowns` are first divided by its factor."""
+def compare_kernels(
+    job: ProfiledJob, slowdowns: Mapping[int, float] | None = None
+) -> dict[int, dict[str, KernelTimes]]:
+    """Kernel times by rank and name. The durations of a rank in `slowdowns` are first divided by its factor."""
     times: dict[int, dict[str, KernelTimes]] = {rank: defaultdict(KernelTimes) for rank in job.captures}
     for (operator, _), durations in _like_kernels(job).items():
         if slowdowns:
@@ -94,48 +84,52 @@ def compare_kernels(job: Job, slowdowns: Mapping[int, float] | None = None) -> d
         for rank, calls in durations.items():
             by_count[len(calls)].append(rank)
         for count, ranks in by_count.items():
-            if count >= _LEAST_CALLS_FOR_SPIKES and (operator.shapes or len(ranks) > 1):
+            if count >= thresholds.SPIKE_MIN_CALLS and (operator.shapes or len(ranks) > 1):
                 calls = np.array([durations[rank] for rank in ranks])
                 _add_spikes(calls, [times[rank][operator.name] for rank in ranks], job.steps)
     return times
 
 
-def _like_kernels(job: Job) -> dict[tuple[Operator, int | None], dict[int, Floats]]:
+def _like_kernels(job: ProfiledJob) -> dict[tuple[KernelSignature, int | None], dict[int, Floats]]:
     """Durations by rank. With shapes, like kernels are found in any stage; without, only in the same one."""
-    like: dict[tuple[Operator, int | None], dict[int, Floats]] = defaultdict(dict)
+    like: dict[tuple[KernelSignature, int | None], dict[int, Floats]] = defaultdict(dict)
     for rank, capture in job.captures.items():
         kernels = capture.kernels[~routed_work(capture.kernels)]
         durations = kernels.duration[np.argsort(kernels.operator, kind="stable")]
         counts, totals = np.bincount(kernels.operator), np.bincount(kernels.operator, kernels.duration)
         ends = counts.cumsum()
-        for index in np.flatnonzero(totals > _LEAST_SHARE * totals.sum()).tolist():
+        for index in np.flatnonzero(totals > thresholds.NEGLIGIBLE_KERNEL_SHARE * totals.sum()).tolist():
             operator = kernels.operators[index]
             stage = None if operator.shapes else job.stages[rank]
             like[operator, stage][rank] = durations[ends[index] - counts[index] : ends[index]]
     return like
 
 
-def _called_equally_often(job: Job, durations: dict[int, Floats]) -> dict[int, Floats]:
+def _called_equally_often(job: ProfiledJob, durations: dict[int, Floats]) -> dict[int, Floats]:
     counts = {rank: len(calls) / job.captures[rank].step_count for rank, calls in durations.items()}
     usual = median_low(counts.values())
     return {rank: calls for rank, calls in durations.items() if abs(counts[rank] - usual) <= 0.05 * usual}
 
 
-def _add_excess(job: Job, durations: dict[int, Floats], times: dict[int, KernelTimes]) -> None:
+def _add_excess(job: ProfiledJob, durations: dict[int, Floats], times: dict[int, KernelTimes]) -> None:
     """A rank is slower only if both mean and median say so: spikes move the one, two kinds of call the other."""
     means = {rank: float(calls.mean()) for rank, calls in durations.items()}
     medians = {rank: float(np.sort(calls)[(len(calls) - 1) // 2]) for rank, calls in durations.items()}
     usual_mean, usual_median = median_low(means.values()), median_low(medians.values())  # half may be slow
-    variance = 2 * (_NOISE_SHARE**2 + (_NOISE_MICROSECONDS / usual_mean) ** 2)  # of one call over another
+    variance = 2 * (
+        thresholds.KERNEL_NOISE_SHARE**2 + (thresholds.KERNEL_NOISE_TIME / usual_mean) ** 2
+    )  # of one call over another
     for rank, calls in durations.items():
         ratio = min(means[rank] / usual_mean, medians[rank] / usual_median if usual_median else np.inf)
         expected = usual_mean * len(calls) / job.captures[rank].step_count
         times[rank].compared += expected * means[rank] / usual_mean
         times[rank].expected += expected
         times[rank].excess += expected * (ratio - 1)
-        times[rank].repeated_or_long |= bool(times[rank].ratios) or len(calls) > 1 or usual_mean >= _LONG_CALL
+        times[rank].repeated_or_long |= (
+            bool(times[rank].ratios) or len(calls) > 1 or usual_mean >= thresholds.LONG_KERNEL_TIME
+        )
         times[rank].ratios.append((ratio, len(calls) / variance))
-        if ratio >= SLOW_SHAPE_RATIO and usual_mean * (ratio - 1) >= SLOW_SHAPE_MICROSECONDS:
+        if ratio >= thresholds.SLOW_SHAPE_RATIO and usual_mean * (ratio - 1) >= thresholds.SLOW_SHAPE_TIME:
             times[rank].slow_expected += expected
             times[rank].slow_excess += expected * (ratio - 1)
 
@@ -145,7 +139,9 @@ def _add_spikes(calls: Floats, times: list[KernelTimes], steps: int) -> None:
     usual = np.broadcast_to(np.median(calls, axis=1, keepdims=True), calls.shape)
     if len(calls) > 1:
         usual = usual * np.sort(calls / usual.clip(1e-3), axis=0)[(len(calls) - 1) // 2].clip(1)
-    excess = np.where((calls > SPIKE_RATIO * usual) & (calls - usual > SPIKE_MICROSECONDS), calls - usual, 0)
+    excess = np.where(
+        (calls > thresholds.SPIKE_RATIO * usual) & (calls - usual > thresholds.SPIKE_TIME), calls - usual, 0
+    )
     for row in np.flatnonzero(excess.any(axis=1)).tolist():
         worst = excess[row].argmax()
         times[row].spike_excess += float(excess[row].sum()) / steps

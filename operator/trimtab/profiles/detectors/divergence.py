@@ -1,4 +1,4 @@
-"""Walks back from a rank's worst meeting, beside a fast peer, to where the two timelines part."""
+"""Pairs a slow rank's tasks with a fast peer's, backwards from a call, to find where their timelines diverge."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -8,21 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.profiles.capture import Floats, HostCall
-from trimtab.profiles.groups import Group
-from trimtab.profiles.host import unlaunched_idle
-from trimtab.profiles.job import Job
+from trimtab.profiles.detectors.host import unlaunched_idle
+from trimtab.profiles.groups import CommGroup
+from trimtab.profiles.job import ProfiledJob
 from trimtab.profiles.overlap import idle_before
 from trimtab.profiles.wording import duration, short
 
 MAX_TASKS = 20_000
-_TOGETHER = 0.1
+_LEVEL_SHARE = 0.1
 """The share of the final lag under which two ranks count as level."""
-_DETOURS = sorted(product(range(9), repeat=2), key=sum)
+_SKIPS = sorted(product(range(9), repeat=2), key=sum)
 _LEAD_IN = 3
 
 
-class Task(NamedTuple):
-    """Times count from the end of the meeting, the one moment that the two ranks' clocks share."""
+class DeviceTask(NamedTuple):
+    """Times count from the end of the call, the one moment that the two ranks' clocks share."""
 
     name: str
     is_call: bool
@@ -36,13 +36,13 @@ class Task(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Walk:
+class Divergence:
     slow: int
     fast: int
-    meeting: str
-    pairs: list[tuple[Task, Task]]
-    """The slow and the fast rank's tasks, from where they were last level up to the meeting."""
-    lead_in: list[tuple[Task, Task]]
+    instance: str
+    pairs: list[tuple[DeviceTask, DeviceTask]]
+    """The slow and the fast rank's tasks, from where they were last level up to the call."""
+    lead_in: list[tuple[DeviceTask, DeviceTask]]
     """A few before that, for the picture."""
     stall: HostCall | None
     """What the slow rank's host was doing in the gap that grew most."""
@@ -57,7 +57,7 @@ class Walk:
         for slow, fast in self.pairs[:-1]:
             growth[slow.name] += 0 if slow.is_call else slow.duration - fast.duration
         ranked = sorted(growth.items(), key=lambda item: -item[1])
-        return {name: added for name, added in ranked if added >= _TOGETHER * self.lag}
+        return {name: added for name, added in ranked if added >= _LEVEL_SHARE * self.lag}
 
     def describe(self) -> str:
         idle = sum(slow.idle_before - fast.idle_before for slow, fast in self.pairs[1:])
@@ -72,48 +72,50 @@ class Walk:
             (calls, "in earlier communication"),
             (_lag(self.pairs[0]), "from before the first task that could be paired"),
         ]
-        shown = [f"{duration(time)} {words}" for time, words in sorted(parts)[::-1] if time > _TOGETHER * self.lag]
+        shown = [f"{duration(time)} {words}" for time, words in sorted(parts)[::-1] if time > _LEVEL_SHARE * self.lag]
         return (
-            f"Rank {self.slow} reaches {self.meeting} {duration(self.lag)} after rank {self.fast}. They part at "
+            f"Rank {self.slow} reaches {self.instance} {duration(self.lag)} after rank {self.fast}. They part at "
             f"{short(self.pairs[0][0].name)}, {len(self.pairs) - 1:,} tasks earlier"
             + (f", and the gap is made of {' and '.join(shown)}." if shown else ".")
         )
 
 
-def walk_back(job: Job, slow: int, suspects: set[int]) -> Walk | None:
-    """None unless the rank meets, and keeps waiting, a sound peer whose kernels are known like its own."""
-    sound = {peer for peer in job.peers(slow) if peer not in suspects and len(job.captures[peer].kernels)}
-    worst = _worst_meeting(job, slow, sound) if len(job.captures[slow].kernels) else None
+def find_divergence(job: ProfiledJob, slow: int, suspects: set[int]) -> Divergence | None:
+    """None unless the rank meets, and keeps waiting, a healthy peer whose kernels are known like its own."""
+    healthy = {peer for peer in job.peers(slow) if peer not in suspects and len(job.captures[peer].kernels)}
+    worst = _worst_instance(job, slow, healthy) if len(job.captures[slow].kernels) else None
     if worst is None:
         return None
-    group, meeting, fast = worst
-    pairs = _pair_backwards(*(_tasks_up_to(job, group, meeting, rank) for rank in (slow, fast)))
-    level = [at for at, pair in enumerate(pairs) if _lag(pair) <= _TOGETHER * _lag(pairs[-1])]
+    group, instance, fast = worst
+    pairs = _pair_backwards(*(_tasks_up_to(job, group, instance, rank) for rank in (slow, fast)))
+    level = [at for at, pair in enumerate(pairs) if _lag(pair) <= _LEVEL_SHARE * _lag(pairs[-1])]
     parting = min(level[-1], len(pairs) - 1) if level else 0
     gap = max(pairs[parting:], key=lambda pair: pair[0].idle_before - pair[1].idle_before)[0]
-    stall = _host_call_during(job, slow, gap, _end(group, meeting, slow))
-    name = short(group.calls[meeting].name)
-    return Walk(slow, fast, name, pairs[parting:], pairs[max(parting - _LEAD_IN, 0) : parting], stall)
+    stall = _host_call_during(job, slow, gap, _end(group, instance, slow))
+    name = short(group.calls[instance].name)
+    return Divergence(slow, fast, name, pairs[parting:], pairs[max(parting - _LEAD_IN, 0) : parting], stall)
 
 
-def _worst_meeting(job: Job, slow: int, sound: set[int]) -> tuple[Group, int, int] | None:
-    """A group, its meeting and a peer: where the rank is latest through its own doing, and not by waiting elsewhere."""
-    groups = [group for group in job.groups if group.calls and slow in group.ranks and sound.intersection(group.ranks)]
+def _worst_instance(job: ProfiledJob, slow: int, healthy: set[int]) -> tuple[CommGroup, int, int] | None:
+    """The group, instance and peer at which the rank is latest through its own doing, not by waiting elsewhere."""
+    groups = [
+        group for group in job.groups if group.calls and slow in group.ranks and healthy.intersection(group.ranks)
+    ]
     if not groups:
         return None
-    victims = max(groups, key=lambda group: group.holdups[slow])
+    victims = max(groups, key=lambda group: group.caused_waits[slow])
     by_wait = sorted(zip(victims.wait.sum(axis=1).tolist(), victims.ranks, strict=True))
-    peers = [rank for _, rank in by_wait if rank in sound]
+    peers = [rank for _, rank in by_wait if rank in healthy]
     fast = peers[len(peers) // 2]  # the very fastest is so by luck
     groups = [group for group in groups if fast in group.ranks]
     (slow_inside, slow_elsewhere), (fast_inside, fast_elsewhere) = (_times(job, groups, rank) for rank in (slow, fast))
     own_lag = fast_inside - slow_inside - (slow_elsewhere - fast_elsewhere).clip(0)
-    group, meeting = [(group, at) for group in groups for at in range(len(group.calls))][own_lag.argmax()]
-    return (group, meeting, fast) if own_lag.max() > 0 else None
+    group, instance = [(group, at) for group in groups for at in range(len(group.calls))][own_lag.argmax()]
+    return (group, instance, fast) if own_lag.max() > 0 else None
 
 
-def _times(job: Job, groups: list[Group], rank: int) -> tuple[Floats, Floats]:
-    """For the groups' meetings, end to end: the rank's time in each, and in other calls since the one before."""
+def _times(job: ProfiledJob, groups: list[CommGroup], rank: int) -> tuple[Floats, Floats]:
+    """For the groups' instances, end to end: the rank's time in each, and in other calls since the one before."""
     start = np.concatenate([group.start[group.ranks.index(rank)] for group in groups])
     inside = np.concatenate([group.elapsed[group.ranks.index(rank)] for group in groups])
     begun, elapsed = np.array([call[:2] for call in job.captures[rank].calls]).T
@@ -122,15 +124,15 @@ def _times(job: Job, groups: list[Group], rank: int) -> tuple[Floats, Floats]:
     return inside, elsewhere
 
 
-def _end(group: Group, meeting: int, rank: int) -> float:
+def _end(group: CommGroup, instance: int, rank: int) -> float:
     row = group.ranks.index(rank)
-    return float(group.start[row, meeting] + group.elapsed[row, meeting])
+    return float(group.start[row, instance] + group.elapsed[row, instance])
 
 
-def _tasks_up_to(job: Job, group: Group, meeting: int, rank: int) -> list[Task]:
-    """In order of start; the last is the meeting's call."""
+def _tasks_up_to(job: ProfiledJob, group: CommGroup, instance: int, rank: int) -> list[DeviceTask]:
+    """In order of start; the last is the call itself."""
     capture, row = job.captures[rank], group.ranks.index(rank)
-    arrival, end = group.start[row, meeting], _end(group, meeting, rank)
+    arrival, end = group.start[row, instance], _end(group, instance, rank)
     kernels = capture.kernels[capture.kernels.start < arrival][-MAX_TASKS:]
     since = kernels.start[0] if len(kernels) == MAX_TASKS else 0
     rows = sorted(
@@ -143,21 +145,21 @@ def _tasks_up_to(job: Job, group: Group, meeting: int, rank: int) -> list[Task]:
                 for call in capture.calls
                 if since <= call.start < arrival
             ),
-            (arrival, group.elapsed[row, meeting], group.calls[meeting].operation, True),
+            (arrival, group.elapsed[row, instance], group.calls[instance].operation, True),
         ]
     )
     times = np.array([row[:2] for row in rows])
     start, idle, timeline = times[:, 0], idle_before(times), job.timeline(rank)
     columns = start - end, times[:, 1], idle, timeline.launch_times(start) - end, unlaunched_idle(timeline, start, idle)
-    return [Task(*row[2:], *values) for row, values in zip(rows, np.column_stack(columns).tolist(), strict=True)]
+    return [DeviceTask(*row[2:], *values) for row, values in zip(rows, np.column_stack(columns).tolist(), strict=True)]
 
 
-def _pair_backwards(slow: list[Task], fast: list[Task]) -> list[tuple[Task, Task]]:
+def _pair_backwards(slow: list[DeviceTask], fast: list[DeviceTask]) -> list[tuple[DeviceTask, DeviceTask]]:
     """By name, from the end, stepping over the few tasks that only one of them has."""
     pairs = []
     left, right = len(slow) - 1, len(fast) - 1
     while True:
-        for skip_left, skip_right in _DETOURS:
+        for skip_left, skip_right in _SKIPS:
             here, there = left - skip_left, right - skip_right
             if min(here, there) >= 0 and slow[here].name == fast[there].name:
                 pairs.append((slow[here], fast[there]))
@@ -167,11 +169,11 @@ def _pair_backwards(slow: list[Task], fast: list[Task]) -> list[tuple[Task, Task
             return pairs[::-1]
 
 
-def _lag(pair: tuple[Task, Task]) -> float:
+def _lag(pair: tuple[DeviceTask, DeviceTask]) -> float:
     return pair[0].start - pair[1].start
 
 
-def _host_call_during(job: Job, rank: int, task: Task, origin: float) -> HostCall | None:
+def _host_call_during(job: ProfiledJob, rank: int, task: DeviceTask, origin: float) -> HostCall | None:
     """The innermost one that fills most of the gap before the task, with its time counted from `origin`."""
     end = task.start + origin
     filling = [

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
 from trimtab.common.errors import InputError
-from trimtab.profiles.files import MAX_UNPACKED_BYTES, open_plain, reading, unpacked_limit, unpacks_too_far
+from trimtab.profiles.readers.files import MAX_UNPACKED_BYTES, open_plain, reading, unpacked_limit, unpacks_too_far
 
 SUFFIXES = (".tar", ".tar.gz", ".tgz", ".zip")
 MAX_MEMBERS = 100_000

@@ -31,7 +31,12 @@ _CUT_OFF = (ijson.JSONError, EOFError, zlib.error, gzip.BadGzipFile)
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, ArithmeticError, RecursionError, sqlite3.Error)
 
 
-def find(folder: Path, name: str) -> Path | None:
+def visible_names(folder: Path) -> list[str]:
+    """A folder's names, less hidden ones, such as the `..data` of a mounted ConfigMap, and macOS's litter."""
+    return sorted(child.name for child in folder.iterdir() if not child.name.startswith((".", "__MACOSX")))
+
+
+def plain_or_gzipped(folder: Path, name: str) -> Path | None:
     return next((path for path in (folder / name, folder / f"{name}.gz") if path.is_file()), None)
 
 

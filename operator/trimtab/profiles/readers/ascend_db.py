@@ -8,10 +8,10 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from trimtab.profiles.ascend_summaries import MatrixCell, add_metadata, add_steps, operator_of, transfers_of
-from trimtab.profiles.capture import SHORTEST_KEPT, Capture, HostCall, Kernels, NotifyWait, Timeline
-from trimtab.profiles.files import gunzip, is_gzipped, rank_of, reading, time_of
-from trimtab.profiles.naming import group_hash, hccl_call, is_hccl_helper
+from trimtab.profiles.capture import SHORTEST_KEPT, Capture, HostCall, KernelList, NotifyWait, RankTimeline
+from trimtab.profiles.names import group_hash, hccl_call, is_hccl_helper
+from trimtab.profiles.readers.ascend_summaries import MatrixCell, add_metadata, add_steps, operator_of, transfers_of
+from trimtab.profiles.readers.files import gunzip, is_gzipped, rank_of, reading, time_of
 
 _SPAN = "startNs / 1e3, (endNs - startNs) / 1e3"
 _LONG = f"endNs - startNs >= {SHORTEST_KEPT * 1e3}"
@@ -67,7 +67,7 @@ def add_tasks(capture: Capture, path: Path) -> None:
         _add_identity(capture, database)
         text = database.strings()
         columns = f"{_SPAN}, name, opType, inputShapes, inputDataTypes, outputShapes"
-        kernels = Kernels.of(
+        kernels = KernelList.of(
             (operator_of(text[name], *map(text.get, details)), time_of(start), time_of(duration))
             for start, duration, name, *details in database.select(
                 columns, "COMPUTE_TASK_INFO", "TASK", using="globalTaskId"
@@ -104,7 +104,7 @@ def add_matrix(capture: Capture, path: Path) -> None:
         )
 
 
-def read_timeline(path: Path) -> Timeline:
+def read_timeline(path: Path) -> RankTimeline:
     with _opened(path) as database:
         text = database.strings()
         issued = dict(database.select("connectionId, startNs / 1e3", "CANN_API")) or _torch_launches(database)
@@ -120,7 +120,7 @@ def read_timeline(path: Path) -> Timeline:
             using="globalTaskId",
             where=_LONG,
         )
-        return Timeline(
+        return RankTimeline(
             launches={time_of(start): time_of(issued[launch]) for launch, start in started if launch in issued},
             host_calls=[
                 HostCall(time_of(start), time_of(duration), text.get(name, "?"))

@@ -10,10 +10,10 @@ import numpy as np
 
 from trimtab.common.delimited import Columns, parse_columns
 from trimtab.common.errors import InputError
-from trimtab.profiles.ascend_summaries import MatrixCell, add_steps, operator_of, steps_of, transfers_of
-from trimtab.profiles.capture import Capture, Floats, Kernels, Operator
-from trimtab.profiles.files import LONGEST_TIME, load_json, load_text, time_of
-from trimtab.profiles.naming import hccl_call, is_hccl_helper
+from trimtab.profiles.capture import Capture, Floats, KernelList, KernelSignature
+from trimtab.profiles.names import hccl_call, is_hccl_helper
+from trimtab.profiles.readers.ascend_summaries import MatrixCell, add_steps, operator_of, steps_of, transfers_of
+from trimtab.profiles.readers.files import LONGEST_TIME, load_json, load_text, time_of
 
 _DETAILS = ("Type", "Input Shapes", "Input Data Types", "Output Shapes")
 _PADDED = re.compile(r", | ,|^,*$")
@@ -32,9 +32,9 @@ def add_tasks(capture: Capture, path: Path) -> None:
 
     rows: dict[tuple[str, ...], int] = {}  # few distinct ones, so each is interpreted once
     row = np.array([rows.setdefault(cells, len(rows)) for cells in zip(names, *details, strict=True)], dtype=int)
-    operators: dict[Operator, int] = {}
+    operators: dict[KernelSignature, int] = {}
     operator = np.array([operators.setdefault(operator_of(*cells), len(operators)) for cells in rows], dtype=int)
-    kernels = Kernels.in_order(list(operators), operator[row][~is_call], start[~is_call], duration[~is_call])
+    kernels = KernelList.in_order(list(operators), operator[row][~is_call], start[~is_call], duration[~is_call])
     capture.kernels = kernels[~kernels.named(is_hccl_helper)]
 
     calls = (hccl_call(names[at], float(start[at]), float(duration[at])) for at in np.flatnonzero(is_call).tolist())

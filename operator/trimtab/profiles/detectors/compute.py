@@ -7,28 +7,19 @@ from statistics import median_low
 import numpy as np
 
 from trimtab.api.analysis.spec import FindingKind
-from trimtab.profiles.capture import Sync
-from trimtab.profiles.fault import Fault
-from trimtab.profiles.job import Job
-from trimtab.profiles.kernel_times import KernelTimes, compare_kernels, weighted_median
+from trimtab.profiles import thresholds
+from trimtab.profiles.capture import CallKind
+from trimtab.profiles.detectors.fault import Fault
+from trimtab.profiles.detectors.kernel_times import KernelTimes, compare_kernels, weighted_median
+from trimtab.profiles.job import ProfiledJob
 from trimtab.profiles.wording import duration, name_ranks, short
 
-SLOW_CHIP_RATIO = 1.04
-SLOW_KERNEL_RATIO = 1.065
-SLOW_KERNEL_SHARE = 0.01
-"""Of the rank's computing time. In healthy profiles one kernel type is off by 0.7% at most."""
-LONE_KERNEL_SHARE = 0.002
-"""The same, for a type that is slow in all its shapes while the others are not: 0.16% at most."""
-JITTER_SHARE = 0.01
-SLOW_TOTAL_RATIO = 1.06
-THROTTLED_RATIO = 0.96
 _IDLE_MHZ = 800
-_TYPES_OF_AN_EVEN_CHIP = 8
 
 _CHECK_CHIP = "Check the device's temperature, power cap and ECC errors (npu-smi info), and drain or replace it"
 
 
-def find_slow_compute(job: Job, times: Mapping[int, Mapping[str, KernelTimes]]) -> Iterator[Fault]:
+def find_slow_compute(job: ProfiledJob, times: Mapping[int, Mapping[str, KernelTimes]]) -> Iterator[Fault]:
     chips = {rank: fault for rank, kernels in times.items() if (fault := _slow_chip(job, rank, kernels))}
     compared = [rank for rank, kernels in times.items() if any(one.expected for one in kernels.values())]
     for rank, kernels in times.items():
@@ -39,14 +30,14 @@ def find_slow_compute(job: Job, times: Mapping[int, Mapping[str, KernelTimes]]) 
             yield fault
 
 
-def _slow_chip(job: Job, rank: int, kernels: Mapping[str, KernelTimes]) -> Fault | None:
+def _slow_chip(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelTimes]) -> Fault | None:
     expected = sum(times.expected for times in kernels.values())
     slow = [name for name, times in kernels.items() if times.slow_expected > times.expected / 2]
     slow_share = sum(kernels[name].expected for name in slow) / expected if expected else 0
     if not (len(slow) >= 3 and slow_share >= 0.5) and not (len(slow) == 2 and slow_share >= 0.9):
         return None
     ratio = 1 + sum(times.excess for times in kernels.values()) / expected
-    if ratio < SLOW_CHIP_RATIO:
+    if ratio < thresholds.SLOW_CHIP_RATIO:
         return None
     speed = round(100 / ratio)
     return Fault(
@@ -64,12 +55,12 @@ def _slow_chip(job: Job, rank: int, kernels: Mapping[str, KernelTimes]) -> Fault
     )
 
 
-def _slow_kernel(job: Job, rank: int, kernels: Mapping[str, KernelTimes]) -> Fault | None:
+def _slow_kernel(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelTimes]) -> Fault | None:
     total = _kernel_time(job, rank)
     slow = {
         name: times
         for name, times in kernels.items()
-        if times.loss > SLOW_KERNEL_SHARE * total and times.slowdown >= SLOW_KERNEL_RATIO
+        if times.loss > thresholds.SLOW_KERNEL_SHARE * total and times.slowdown >= thresholds.SLOW_KERNEL_RATIO
     }
     if not slow and not (slow := _lone_slow_kernel(kernels, total)):
         return None
@@ -94,23 +85,25 @@ def _slow_kernel(job: Job, rank: int, kernels: Mapping[str, KernelTimes]) -> Fau
 def _lone_slow_kernel(kernels: Mapping[str, KernelTimes], total: float) -> dict[str, KernelTimes]:
     """A small loss is trusted if one type has most of it. Where many types are off, the ranks' data differ."""
     losses = {name: times.loss for name, times in kernels.items() if times.is_slow_throughout}
-    least = max(LONE_KERNEL_SHARE * total, sum(losses.values()) * 2 / 3)
+    least = max(thresholds.LONE_KERNEL_SHARE * total, sum(losses.values()) * 2 / 3)
     return {name: kernels[name] for name, loss in losses.items() if loss > least}
 
 
-def _slow_kernel_among_slow_chips(job: Job, rank: int, chips: Mapping[int, Mapping[str, KernelTimes]]) -> Fault | None:
-    """With no sound peer, a slow chip stands in for one, if it is evenly slow in all types of kernel but one.
+def _slow_kernel_among_slow_chips(
+    job: ProfiledJob, rank: int, chips: Mapping[int, Mapping[str, KernelTimes]]
+) -> Fault | None:
+    """With no healthy peer, a slow chip stands in for one, if it is evenly slow in all types of kernel but one.
 
     A low clock is not: it spares the kernels that wait for memory, and those must not be blamed on the other rank.
     """
     slowdowns = {}
     for chip, kernels in chips.items():
         expected, excess = np.array([(one.expected, one.excess) for one in kernels.values() if one.expected]).T
-        if len(expected) < _TYPES_OF_AN_EVEN_CHIP:
+        if len(expected) < thresholds.EVEN_CHIP_MIN_TYPES:
             return None
         slowdowns[chip] = 1 + weighted_median(excess / expected, expected)
     kernels = compare_kernels(job, slowdowns)[rank]
-    least = LONE_KERNEL_SHARE * _kernel_time(job, rank)
+    least = thresholds.LONE_KERNEL_SHARE * _kernel_time(job, rank)
     if sum(times.is_slow_throughout and times.loss > least for times in kernels.values()) > 1:
         return None
     if fault := _slow_kernel(job, rank, kernels):
@@ -121,10 +114,10 @@ def _slow_kernel_among_slow_chips(job: Job, rank: int, chips: Mapping[int, Mappi
     return fault
 
 
-def _slow_total(job: Job, rank: int, kernels: Mapping[str, KernelTimes]) -> Fault | None:
-    """For a rank whose kernels are missing, or whose peers' are."""
+def _slow_total(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelTimes]) -> Fault | None:
+    """Compare computing time as a whole, for a rank whose kernels are missing, or whose peers' are."""
     peers = [peer for peer in job.peers(rank) if job.captures[peer].overlap.computing]
-    waits_in_kernels = any(job.waits[Sync.EXPERT_EXCHANGE].values())
+    waits_in_kernels = any(job.waits[CallKind.EXPERT_EXCHANGE].values())
     if not peers or waits_in_kernels or any(times.expected for times in kernels.values()):
         return None
     listed = [job.captures[one].kernels for one in (rank, *peers)]
@@ -132,7 +125,7 @@ def _slow_total(job: Job, rank: int, kernels: Mapping[str, KernelTimes]) -> Faul
         return None  # both have kernels, and no two are alike: the work differs
     own = job.captures[rank].overlap.computing
     usual = median_low(job.captures[peer].overlap.computing for peer in peers)
-    if own < SLOW_TOTAL_RATIO * usual:
+    if own < thresholds.SLOW_TOTAL_RATIO * usual:
         return None
     return Fault(
         FindingKind.SLOW_COMPUTE,
@@ -144,11 +137,11 @@ def _slow_total(job: Job, rank: int, kernels: Mapping[str, KernelTimes]) -> Faul
     )
 
 
-def find_jitter(job: Job, times: Mapping[int, Mapping[str, KernelTimes]]) -> Iterator[Fault]:
+def find_jitter(job: ProfiledJob, times: Mapping[int, Mapping[str, KernelTimes]]) -> Iterator[Fault]:
     jittery: dict[str, list[int]] = defaultdict(list)
     lost = {rank: sum(one.spike_excess for one in kernels.values()) for rank, kernels in times.items()}
     for rank, kernels in times.items():
-        if lost[rank] > JITTER_SHARE * job.captures[rank].overlap.computing:
+        if lost[rank] > thresholds.JITTER_SHARE * job.captures[rank].overlap.computing:
             _, name = max((one.spike_excess, name) for name, one in kernels.items())
             jittery[name].append(rank)
     for name, ranks in jittery.items():
@@ -165,8 +158,8 @@ def find_jitter(job: Job, times: Mapping[int, Mapping[str, KernelTimes]]) -> Ite
         )
 
 
-def find_throttling(job: Job, faults: list[Fault]) -> Iterator[Fault]:
-    """Among the timelines that are open. A low clock is added to the rank's SlowCompute, if it has one."""
+def find_throttling(job: ProfiledJob, faults: list[Fault]) -> Iterator[Fault]:
+    """Find low clocks in the timelines that are open. A low clock is added to the rank's SlowCompute, if it has one."""
     peak = max((mhz for timeline in job.timelines.values() for _, mhz in timeline.clock), default=0)
     for rank, timeline in sorted(job.timelines.items()):
         capture = job.captures[rank]
@@ -176,7 +169,7 @@ def find_throttling(job: Job, faults: list[Fault]) -> Iterator[Fault]:
         since, mhz = np.array(samples).T
         in_force = mhz[(np.searchsorted(since, capture.kernels.start, side="right") - 1).clip(0)]
         clock = float(np.average(in_force, weights=capture.kernels.duration))
-        if clock >= THROTTLED_RATIO * peak:
+        if clock >= thresholds.THROTTLED_CLOCK_SHARE * peak:
             continue
         evidence = f"The AI Core clock of rank {rank} averaged {clock:.0f} MHz under load, against {peak:.0f} MHz."
         if known := [fault for fault in faults if fault.kind is FindingKind.SLOW_COMPUTE and fault.ranks == [rank]]:
@@ -188,8 +181,8 @@ def find_throttling(job: Job, faults: list[Fault]) -> Iterator[Fault]:
             yield Fault(FindingKind.SLOW_COMPUTE, [rank], lost, cause, [evidence], f"{_CHECK_CHIP}.", peak / clock)
 
 
-def _kernel_time(job: Job, rank: int) -> float:
-    """In a step."""
+def _kernel_time(job: ProfiledJob, rank: int) -> float:
+    """The summed durations of the rank's kernels in a step."""
     return float(job.captures[rank].kernels.duration.sum()) / job.captures[rank].step_count
 
 
@@ -202,7 +195,7 @@ def _costliest(kernels: Mapping[str, KernelTimes]) -> str:
     )
 
 
-def _shape_caveat(job: Job, rank: int) -> list[str]:
+def _shape_caveat(job: ProfiledJob, rank: int) -> list[str]:
     if job.captures[rank].kernels.has_shapes:
         return []
     return ["Shapes were not recorded, so the rank may instead have been given more work."]

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
+from trimtab.profiles import thresholds
 from trimtab.profiles.capture import Capture
-from trimtab.profiles.job import Job
-from trimtab.profiles.kernel_times import KernelTimes, routed_work
-from trimtab.profiles.lateness import unexplained_time
-from trimtab.profiles.links import Link
-from trimtab.profiles.naming import is_fused_expert_layer
+from trimtab.profiles.detectors.kernel_times import KernelTimes, routed_work
+from trimtab.profiles.detectors.lateness import unexplained_time
+from trimtab.profiles.detectors.links import MeasuredLink
+from trimtab.profiles.job import ProfiledJob
+from trimtab.profiles.names import is_fused_expert_layer
 from trimtab.profiles.wording import duration, name_ranks
 
 _LEVEL1 = "profile with profiler_level=ProfilerLevel.Level1"
-_LEAST_UNCOMPARED_SHARE = 0.2
 
 _GAPS: tuple[tuple[Callable[[Capture], object], str], ...] = (
     (
@@ -49,7 +49,9 @@ _GAPS: tuple[tuple[Callable[[Capture], object], str], ...] = (
 )
 
 
-def blind_spots(job: Job, times: Mapping[int, Mapping[str, KernelTimes]], links: list[Link]) -> Iterator[str]:
+def find_not_judged(
+    job: ProfiledJob, times: Mapping[int, Mapping[str, KernelTimes]], links: list[MeasuredLink]
+) -> Iterator[str]:
     yield from _absent_ranks(job)
     if len(job.captures) == 1:
         yield "How this rank compares with others: profile at least two, and better all."
@@ -67,26 +69,26 @@ def blind_spots(job: Job, times: Mapping[int, Mapping[str, KernelTimes]], links:
         if ranks := [rank for rank, capture in job.captures.items() if lacks(capture)]:
             yield message.format(name_ranks(ranks))
     if lone := [link.source for link in links if not link.compared]:
-        yield f"Some links of {name_ranks(lone)}: no other link carried like traffic, or its far end is absent."
+        yield f"Some links of {name_ranks(lone)}: no other link carried like traffic, or its receiver is absent."
     if doubtful := [link.source for link in links if link.mostly_waits and not link.is_slow]:
-        yield f"Some RDMA links of {name_ranks(doubtful)}: much of their time is waiting for the far end."
+        yield f"Some RDMA links of {name_ranks(doubtful)}: much of their time is waiting for the receiver."
     if brief := [link.source for link in links if link.looks_slow and not link.is_slow]:
         yield f"Some links of {name_ranks(brief)}: slow, but in too few operations to be sure; profile more steps."
 
 
-def _uncompared_kernels(job: Job, times: Mapping[int, Mapping[str, KernelTimes]]) -> Iterator[str]:
+def _uncompared_kernels(job: ProfiledJob, times: Mapping[int, Mapping[str, KernelTimes]]) -> Iterator[str]:
     shares = {}
     for rank, capture in job.captures.items():
         if total := capture.kernels.duration[~routed_work(capture.kernels)].sum() / capture.step_count:
             shares[rank] = 1 - sum(one.compared for one in times[rank].values()) / total
-    if ranks := [rank for rank, share in shares.items() if share > _LEAST_UNCOMPARED_SHARE]:
+    if ranks := [rank for rank, share in shares.items() if share > thresholds.UNCOMPARED_KERNEL_SHARE]:
         yield (
             f"Up to {max(shares.values()):.0%} of the kernel time of {name_ranks(ranks)}: no other rank lists kernels "
             "of those types and shapes; profile a second rank with the same work."
         )
 
 
-def _absent_ranks(job: Job) -> Iterator[str]:
+def _absent_ranks(job: ProfiledJob) -> Iterator[str]:
     if absent := job.absent_ranks():
         yield f"The chips and hosts of {name_ranks(absent)}: no profile is here; profile every rank."
     unseen = [
@@ -95,13 +97,13 @@ def _absent_ranks(job: Job) -> Iterator[str]:
         if not any(_shows_notify_waits(job, rank) for rank in group.ranks)
     ]
     time, name = max(unseen, default=(0, ""))
-    if time > job.step_time / 4:
+    if time > thresholds.UNEXPLAINED_CALL_SHARE * job.step_time:
         yield (
             f"Whether an unprofiled rank is late: even the last profiled one spends {duration(time)} a step in "
             f"calls of {name}. Profile every rank, or at Level1 with the whole timeline."
         )
 
 
-def _shows_notify_waits(job: Job, rank: int) -> bool:
+def _shows_notify_waits(job: ProfiledJob, rank: int) -> bool:
     damaged = rank in job.timelines and job.timelines[rank].warnings
     return job.captures[rank].has_notify_waits and not damaged

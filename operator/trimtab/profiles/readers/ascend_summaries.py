@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from statistics import median_high
 from typing import Any, NamedTuple
 
-from trimtab.profiles.capture import LEAST_MEGABYTES, Capture, Membership, Operator, Overlap, Transfer
-from trimtab.profiles.files import rank_of, time_of
-from trimtab.profiles.naming import group_hash, hccl_call
+from trimtab.profiles import thresholds
+from trimtab.profiles.capture import Capture, KernelSignature, LinkTransfer, Membership, StepBreakdown
+from trimtab.profiles.names import group_hash, hccl_call
 from trimtab.profiles.overlap import mean_overlap
+from trimtab.profiles.readers.files import rank_of, time_of
 from trimtab.profiles.wording import short
 
 _ABSENT = {"", "N/A", None}
@@ -26,10 +27,10 @@ class MatrixCell(NamedTuple):
     milliseconds: float
 
 
-def operator_of(name: str, kind: str | None, shapes: str | None, *more_shapes: str | None) -> Operator:
+def operator_of(name: str, kind: str | None, shapes: str | None, *more_shapes: str | None) -> KernelSignature:
     """Level0 records neither type nor shapes."""
     tensors = "" if shapes in _ABSENT else " ".join(str(part).strip('"') for part in (shapes, *more_shapes))
-    return Operator(name if kind in _ABSENT else str(kind), tensors)
+    return KernelSignature(name if kind in _ABSENT else str(kind), tensors)
 
 
 def steps_of(cells: Iterable[Any]) -> frozenset[str]:
@@ -38,7 +39,7 @@ def steps_of(cells: Iterable[Any]) -> frozenset[str]:
 
 def add_steps(capture: Capture, rows: Iterable[tuple[Any, ...]]) -> None:
     """Rows of step, computing, exposed communication, hidden communication and free time."""
-    steps = [(step, Overlap(*map(time_of, times))) for step, *times in rows]
+    steps = [(step, StepBreakdown(*map(time_of, times))) for step, *times in rows]
     if steps:
         capture.overlap = mean_overlap([overlap for _, overlap in steps])
         capture.steps = steps_of(step for step, _ in steps) or capture.steps
@@ -52,7 +53,7 @@ def add_metadata(capture: Capture, metadata: dict[str, Any]) -> None:
         capture.world_size = rank_of(size)
 
 
-def transfers_of(cells: Iterable[MatrixCell]) -> list[Transfer]:
+def transfers_of(cells: Iterable[MatrixCell]) -> list[LinkTransfer]:
     picks: dict[tuple[Any, ...], dict[str, list[MatrixCell]]] = defaultdict(lambda: defaultdict(list))
     for cell in cells:
         call = hccl_call(cell.key, 0, 0)
@@ -62,17 +63,17 @@ def transfers_of(cells: Iterable[MatrixCell]) -> list[Transfer]:
     return [_transfer(link[1], by_name) for link, by_name in picks.items() if by_name["total"]]
 
 
-def _transfer(operation: str, picks: dict[str, list[MatrixCell]]) -> Transfer:
+def _transfer(operation: str, picks: dict[str, list[MatrixCell]]) -> LinkTransfer:
     parts = picks["total"]
     megabytes, milliseconds = sum(cell.megabytes for cell in parts), sum(cell.milliseconds for cell in parts)
 
     def bandwidths(pick: str) -> list[float]:
-        large = [cell for cell in picks[pick] if cell.megabytes >= LEAST_MEGABYTES and cell.milliseconds]
+        large = [cell for cell in picks[pick] if cell.megabytes >= thresholds.MIN_LINK_MEGABYTES and cell.milliseconds]
         return [cell.megabytes / cell.milliseconds for cell in large] or [megabytes / (milliseconds or math.inf)]
 
     link = parts[0]
     typical, best = median_high(bandwidths("middle")), max(bandwidths("top1"))
-    return Transfer(
+    return LinkTransfer(
         link.group,
         short(operation),
         link.source,

@@ -3,17 +3,25 @@
 from pathlib import Path
 from typing import Any
 
-from trimtab.profiles.capture import SHORTEST_KEPT, Capture, HostCall, Kernels, NotifyWait, Operator, Timeline
-from trimtab.profiles.files import reading, stream_events, time_of
-from trimtab.profiles.naming import hccl_call, is_hccl_helper
+from trimtab.profiles.capture import (
+    SHORTEST_KEPT,
+    Capture,
+    HostCall,
+    KernelList,
+    KernelSignature,
+    NotifyWait,
+    RankTimeline,
+)
+from trimtab.profiles.names import hccl_call, is_hccl_helper
+from trimtab.profiles.readers.files import reading, stream_events, time_of
 
 _LAUNCH_FLOWS = {"HostToDevice", "async_npu"}
 _HOST_CATEGORIES = {"cpu_op", "python_function", "GC"}
 _KERNEL_CORES = ("AI_", "MIX_", "KERNEL_")
 
 
-def read_timeline(path: Path) -> Timeline:
-    timeline = Timeline()
+def read_timeline(path: Path) -> RankTimeline:
+    timeline = RankTimeline()
     issued: dict[tuple[str, Any], float] = {}
     started: list[tuple[tuple[str, Any], float]] = []
     with reading(path):
@@ -38,7 +46,7 @@ def read_timeline(path: Path) -> Timeline:
     return timeline
 
 
-def _keep_if_long(event: dict[str, Any], timeline: Timeline) -> None:
+def _keep_if_long(event: dict[str, Any], timeline: RankTimeline) -> None:
     duration, name = float(event.get("dur", 0)), str(event.get("name"))
     if duration < SHORTEST_KEPT:
         return
@@ -60,7 +68,7 @@ def add_tasks(capture: Capture, path: Path) -> None:
         elif name == "Notify_Wait":
             capture.has_notify_waits = True
         elif core.startswith(_KERNEL_CORES) and not is_hccl_helper(name):
-            kernels.append((Operator(name), time_of(event["ts"]), time_of(event["dur"])))
+            kernels.append((KernelSignature(name), time_of(event["ts"]), time_of(event["dur"])))
         elif name.startswith("hcom_") and (call := hccl_call(name, time_of(event["ts"]), time_of(event["dur"]))):
             capture.calls.append(call)
-    capture.kernels, capture.steps = Kernels.of(kernels), frozenset(steps)
+    capture.kernels, capture.steps = KernelList.of(kernels), frozenset(steps)

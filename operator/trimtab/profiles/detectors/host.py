@@ -5,15 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from trimtab.api.analysis.spec import FindingKind
-from trimtab.profiles.capture import Floats, Timeline
-from trimtab.profiles.fault import Fault
-from trimtab.profiles.job import Job
+from trimtab.profiles import thresholds
+from trimtab.profiles.capture import Floats, RankTimeline
+from trimtab.profiles.detectors.fault import Fault
+from trimtab.profiles.job import ProfiledJob
 from trimtab.profiles.overlap import device_tasks, idle_before
 from trimtab.profiles.wording import duration
-
-CLOCK_ERROR = 100.0
-"""Microseconds by which the clocks of host and device may disagree."""
-IDLE_JOB_SHARE = 0.5
 
 _HOST_ADVICE = (
     "Look at that host: other processes on its cores, CPU affinity and frequency, data loading, Python's garbage "
@@ -21,12 +18,12 @@ _HOST_ADVICE = (
 )
 
 
-def unlaunched_idle(timeline: Timeline, start: Floats, idle: Floats) -> Floats:
+def unlaunched_idle(timeline: RankTimeline, start: Floats, idle: Floats) -> Floats:
     """The part of the idle time before each task in which it had not been launched yet; NaN where unknown."""
-    return np.clip(idle - (start - timeline.launch_times(start)) + CLOCK_ERROR, 0, idle)
+    return np.clip(idle - (start - timeline.launch_times(start)) + thresholds.HOST_CLOCK_ERROR, 0, idle)
 
 
-def find_idle_ranks(job: Job) -> Iterator[Fault]:
+def find_idle_ranks(job: ProfiledJob) -> Iterator[Fault]:
     excess = job.excess({rank: own.overlap.free for rank, own in job.captures.items() if own.overlap.computing})
     lead = job.excess({rank: -job.wait(rank) for rank in job.captures})
     for rank in sorted(excess, key=lambda rank: -excess[rank]):
@@ -36,7 +33,7 @@ def find_idle_ranks(job: Job) -> Iterator[Fault]:
             yield _idle_rank(job, rank, typical, excess[rank])
 
 
-def _idle_rank(job: Job, rank: int, peer: int, excess: float) -> Fault:
+def _idle_rank(job: ProfiledJob, rank: int, peer: int, excess: float) -> Fault:
     free = job.captures[rank].overlap.free
     evidence = [f"Its device is idle for {duration(free)} a step, its peers' for {duration(free - excess)}."]
     own = _late_launch_time(job, rank)
@@ -54,12 +51,12 @@ def _idle_rank(job: Job, rank: int, peer: int, excess: float) -> Fault:
     return Fault(FindingKind.HOST_BOUND, [rank], excess, cause, evidence, _HOST_ADVICE)
 
 
-def find_idle_job(job: Job) -> Iterator[Fault]:
-    """When every host is too slow, no rank stands out."""
+def find_idle_job(job: ProfiledJob) -> Iterator[Fault]:
+    """Find a job whose hosts are all too slow, so that no rank stands out."""
     shares = [(own.overlap.free / own.overlap.step, rank) for rank, own in job.captures.items() if own.overlap.step]
     share, rank = min(shares, default=(0, 0))
-    late = _late_launch_time(job, rank) if share > IDLE_JOB_SHARE else None
-    if late and late > IDLE_JOB_SHARE * job.captures[rank].overlap.step:
+    late = _late_launch_time(job, rank) if share > thresholds.IDLE_JOB_SHARE else None
+    if late and late > thresholds.IDLE_JOB_SHARE * job.captures[rank].overlap.step:
         yield Fault(
             FindingKind.HOST_BOUND,
             list(job.captures),
@@ -71,8 +68,8 @@ def find_idle_job(job: Job) -> Iterator[Fault]:
         )
 
 
-def _late_launch_time(job: Job, rank: int) -> float | None:
-    """In a step; None if the timeline does not cover most of the idle time."""
+def _late_launch_time(job: ProfiledJob, rank: int) -> float | None:
+    """How long the device waits for launches in a step; None if the timeline does not cover most idle time."""
     capture = job.captures[rank]
     if not len(capture.kernels):
         return None

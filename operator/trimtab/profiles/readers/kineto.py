@@ -8,17 +8,18 @@ from typing import Any
 
 from trimtab.profiles.capture import (
     SHORTEST_KEPT,
-    Call,
+    CallKind,
     Capture,
+    CommCall,
     HostCall,
-    Kernels,
+    KernelList,
+    KernelSignature,
     Membership,
-    Operator,
-    Sync,
-    Timeline,
+    RankTimeline,
 )
-from trimtab.profiles.files import rank_of, read_head, reading, stream_events, stream_values, time_of
-from trimtab.profiles.naming import rank_in_name, sync_of
+from trimtab.profiles.names import kind_of, rank_in_name
+from trimtab.profiles.readers.files import rank_of, read_head, reading, stream_events, stream_values, time_of
+from trimtab.profiles.readers.reader import CaptureSource
 
 _NCCL = re.compile(r"nccl(?:Dev)?Kernel_?([A-Za-z]*)")
 _DEVICE_CATEGORIES = {"kernel", "gpu_memcpy", "gpu_memset"}
@@ -26,10 +27,13 @@ _LAUNCH_CATEGORIES = {"cuda_runtime", "cuda_driver", "runtime"}
 _HOST_CATEGORIES = {"cpu_op", "python_function", "user_annotation", *_LAUNCH_CATEGORIES}
 
 
-def is_trace(path: Path) -> bool:
-    """By its name too, so that a trace which is empty or damaged is reported instead of passed over."""
+def find(path: Path) -> CaptureSource | None:
+    """A trace is known by its name too, so that one which is empty or damaged is reported instead of passed over."""
+    if not path.name.lower().endswith((".json", ".json.gz")) or not path.is_file():
+        return None
     keys = rb'"(traceEvents|distributedInfo|deviceProperties)"'
-    return ".pt.trace.json" in path.name or bool(re.search(keys, read_head(path)))
+    is_trace = ".pt.trace.json" in path.name or re.search(keys, read_head(path))
+    return CaptureSource(path, None, partial(read_capture, path)) if is_trace else None
 
 
 def read_capture(path: Path) -> Capture:
@@ -46,7 +50,7 @@ def read_capture(path: Path) -> Capture:
                 if nccl := _NCCL.match(name):
                     capture.calls.append(_call(capture, nccl[1], start, duration, arguments))
                 elif category == "kernel":
-                    operator = Operator(name.removeprefix("void "), grid=str(arguments.get("grid", "")))
+                    operator = KernelSignature(name.removeprefix("void "), grid=str(arguments.get("grid", "")))
                     kernels.append((operator, start, duration))
             elif category and name.startswith("ProfilerStep#"):
                 steps.add(name.partition("#")[2])
@@ -55,14 +59,15 @@ def read_capture(path: Path) -> Capture:
     # NCCL runs an all-to-all in its SendRecv kernel too, so only the host's calls tell it from a pipeline's transfer.
     if not has_all_to_all:
         capture.calls = [
-            call._replace(sync=Sync.POINT_TO_POINT) if call.operation == "SendRecv" else call for call in capture.calls
+            call._replace(kind=CallKind.POINT_TO_POINT) if call.operation == "SendRecv" else call
+            for call in capture.calls
         ]
-    capture.kernels, capture.steps = Kernels.of(kernels), frozenset(steps)
+    capture.kernels, capture.steps = KernelList.of(kernels), frozenset(steps)
     return capture
 
 
-def read_timeline(path: Path) -> Timeline:
-    timeline = Timeline()
+def read_timeline(path: Path) -> RankTimeline:
+    timeline = RankTimeline()
     issued, started = {}, []
     with reading(path):
         for event in stream_events(path, []):  # `read_capture` has warned of a cut
@@ -78,7 +83,7 @@ def read_timeline(path: Path) -> Timeline:
 
 
 def _category(event: dict[str, Any]) -> str:
-    """Of a span; older versions capitalise it."""
+    """A span's category in lower case; older versions capitalise it."""
     return str(event.get("cat", "")).lower() if event.get("ph") == "X" else ""
 
 
@@ -91,11 +96,11 @@ def _add_identity(capture: Capture, info: dict[str, Any]) -> None:
             capture.groups[str(group["pg_name"])] = Membership(str(group.get("pg_desc", "")), ranks)
 
 
-def _call(capture: Capture, kernel: str, start: float, elapsed: float, arguments: dict[str, Any]) -> Call:
+def _call(capture: Capture, kernel: str, start: float, elapsed: float, arguments: dict[str, Any]) -> CommCall:
     operation = str(arguments.get("Collective name", kernel))
     group = str(arguments.get("Process Group Name", "0"))
     ranks = str(arguments.get("Process Group Ranks"))
     if group not in capture.groups and re.fullmatch(r"\[\d+(, ?\d+)*\]", ranks):  # long lists are cut with "..."
         role = str(arguments.get("Process Group Description", ""))
         capture.groups[group] = Membership(role, tuple(map(rank_of, json.loads(ranks))))
-    return Call(start, elapsed, f"nccl {operation}", operation, sync_of(operation), group, numbered=False)
+    return CommCall(start, elapsed, f"nccl {operation}", operation, kind_of(operation), group, numbered=False)

@@ -5,31 +5,31 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from trimtab.api.analysis.spec import FindingKind
-from trimtab.profiles.capture import Floats, Sync
-from trimtab.profiles.fault import Fault
-from trimtab.profiles.groups import EXPERT_ROLES, Group
-from trimtab.profiles.job import Job
-from trimtab.profiles.kernel_times import routed_work
+from trimtab.profiles import thresholds
+from trimtab.profiles.capture import CallKind, Floats
+from trimtab.profiles.detectors.fault import Fault
+from trimtab.profiles.detectors.kernel_times import routed_work
+from trimtab.profiles.groups import EXPERT_ROLES, CommGroup
+from trimtab.profiles.job import ProfiledJob
 from trimtab.profiles.wording import duration, name_ranks
 
-IMBALANCE = 1.075
-"""The busiest rank's expert time over the median rank's, summed over layers."""
-LEAST_STEP_SHARE = 0.005
-_EVEN_LOAD = 1.05
-_NAMED_SHARE = 0.25
 
-
-def find_expert_imbalance(job: Job, slowdowns: Mapping[int, float]) -> Iterator[Fault]:
-    """`slowdowns` are those of slow chips, whose experts are slow without being hot."""
+def find_expert_imbalance(job: ProfiledJob, slowdowns: Mapping[int, float]) -> Iterator[Fault]:
+    """Find ranks with hot experts. `slowdowns` are those of slow chips, whose experts are slow without being hot."""
     for group in _expert_groups(job):
         work = _work_by_layer(job, group) / np.array([[slowdowns.get(rank, 1)] for rank in group.ranks])
         usual = np.sort(work, axis=0)[(len(work) - 1) // 2]
         busiest, mean = float(work.max(axis=0).sum()), float(work.mean(axis=0).sum())
         lost = (busiest - mean) / job.steps
-        if busiest <= IMBALANCE * usual.sum() or lost < LEAST_STEP_SHARE * job.step_time:
+        if (
+            busiest <= thresholds.EXPERT_IMBALANCE_RATIO * usual.sum()
+            or lost < thresholds.EXPERT_STEP_SHARE * job.step_time
+        ):
             continue
-        surplus = (work - _EVEN_LOAD * usual).clip(0).sum(axis=1)
-        rows = [row for row in np.argsort(-surplus).tolist() if surplus[row] >= _NAMED_SHARE * surplus.max()]
+        surplus = (work - thresholds.EVEN_EXPERT_RATIO * usual).clip(0).sum(axis=1)
+        rows = [
+            row for row in np.argsort(-surplus).tolist() if surplus[row] >= thresholds.HOT_RANK_SHARE * surplus.max()
+        ]
         ranks, top = [group.ranks[row] for row in rows], rows[0]
         yield Fault(
             FindingKind.EXPERT_IMBALANCE,
@@ -47,11 +47,11 @@ def find_expert_imbalance(job: Job, slowdowns: Mapping[int, float]) -> Iterator[
         )
 
 
-def _expert_groups(job: Job) -> list[Group]:
+def _expert_groups(job: ProfiledJob) -> list[CommGroup]:
     """For each rank with experts, the group that most plainly carries their tokens."""
 
-    def plainness(group: Group) -> tuple[bool, bool, bool, int]:
-        exchanges = group.calls[0].sync is Sync.EXPERT_EXCHANGE
+    def plainness(group: CommGroup) -> tuple[bool, bool, bool, int]:
+        exchanges = group.calls[0].kind is CallKind.EXPERT_EXCHANGE
         all_to_all = any("alltoall" in call.operation.lower().replace("_", "") for call in group.calls)
         return exchanges, group.role in EXPERT_ROLES, all_to_all, len(group.calls)
 
@@ -64,8 +64,8 @@ def _expert_groups(job: Job) -> list[Group]:
     return chosen
 
 
-def _work_by_layer(job: Job, group: Group) -> Floats:
-    """[ranks, passes through a layer]: expert time between one meeting and the next."""
+def _work_by_layer(job: ProfiledJob, group: CommGroup) -> Floats:
+    """[ranks, passes through a layer]: expert time between one call and the next."""
     work = np.zeros((len(group.ranks), len(group.calls) + 1))
     for row, rank in enumerate(group.ranks):
         kernels = job.captures[rank].kernels

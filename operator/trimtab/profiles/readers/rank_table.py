@@ -8,7 +8,7 @@ from trimtab.api.analysis.spec import Location
 from trimtab.common.errors import InputError
 from trimtab.common.printable import printable
 from trimtab.common.reading import read_json
-from trimtab.profiles.files import rank_of
+from trimtab.profiles.readers.files import rank_of
 
 MAX_FILE_BYTES = 64 << 20
 

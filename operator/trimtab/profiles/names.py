@@ -2,7 +2,7 @@
 
 import re
 
-from trimtab.profiles.capture import Call, Kernels, Sync
+from trimtab.profiles.capture import CallKind, CommCall, KernelList
 
 EXPERT_GROUP = "experts"
 """Stands for the group of dispatch and combine kernels, which name none."""
@@ -23,23 +23,23 @@ def rank_in_name(name: str) -> int | None:
     return int(match[1]) if (match := _RANK.search(name)) else None
 
 
-def sync_of(operation: str) -> Sync:
-    return Sync.POINT_TO_POINT if operation.lower() in _POINT_TO_POINT else Sync.COLLECTIVE
+def kind_of(operation: str) -> CallKind:
+    return CallKind.POINT_TO_POINT if operation.lower() in _POINT_TO_POINT else CallKind.COLLECTIVE
 
 
-def hccl_call(name: str, start: float, elapsed: float, group: str = "") -> Call | None:
+def hccl_call(name: str, start: float, elapsed: float, group: str = "") -> CommCall | None:
     """None if the name is not a call's. Without `group`, the last three digits of its hash stand for it."""
     if match := _HCCL_CALL.match(name):
-        return Call(start, elapsed, name, match[1], sync_of(match[1]), group or match[2], numbered=True)
+        return CommCall(start, elapsed, name, match[1], kind_of(match[1]), group or match[2], numbered=True)
     return None
 
 
-def split_expert_exchanges(kernels: Kernels) -> tuple[Kernels, list[Call]]:
+def split_expert_exchanges(kernels: KernelList) -> tuple[KernelList, list[CommCall]]:
     """Computation, and the dispatch and combine kernels, whose duration is mostly waiting."""
     chosen = kernels.named(is_expert_exchange)
     exchanges = kernels[chosen]
     calls = [
-        Call(start, elapsed, name, name, Sync.EXPERT_EXCHANGE, EXPERT_GROUP, numbered=False)
+        CommCall(start, elapsed, name, name, CallKind.EXPERT_EXCHANGE, EXPERT_GROUP, numbered=False)
         for name, start, elapsed in zip(
             exchanges.names(), exchanges.start.tolist(), exchanges.duration.tolist(), strict=True
         )

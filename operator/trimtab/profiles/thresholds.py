@@ -1,0 +1,76 @@
+"""From where a difference counts as a fault. Times are microseconds; ratios are a time over its peers' time.
+
+The figures on healthy ranks were measured on the public profiles that docs/benchmarks.md lists.
+"""
+
+# Kernels
+
+KERNEL_NOISE_SHARE, KERNEL_NOISE_TIME = 0.015, 1.5
+"""Of one call. Healthy kernels over 100 µs vary by 2% (7% at worst), those under 20 µs by 10% (300% at worst)."""
+LONG_KERNEL_TIME = 100.0
+"""A single call of this length can be judged; a shorter one may take four times as long by chance."""
+NEGLIGIBLE_KERNEL_SHARE = 1e-4
+SLOW_SHAPE_RATIO, SLOW_SHAPE_TIME = 1.05, 3.0
+SLOW_TYPE_RATIO, SLOW_TYPE_SIGMAS = 1.075, 3.0
+"""On healthy ranks a type of long kernel is up to 6.5% slower than on others, however often it is called."""
+SLOW_KERNEL_RATIO, SLOW_KERNEL_SHARE = 1.065, 0.01
+"""The share is of the rank's computing time. In healthy profiles one kernel type is off by 0.7% at most."""
+LONE_KERNEL_SHARE = 0.002
+"""The same, for a type that is slow in all its shapes while the others are not: 0.16% at most."""
+SPIKE_RATIO, SPIKE_TIME, SPIKE_MIN_CALLS = 1.25, 100.0, 5
+JITTER_SHARE = 0.01
+"""What all spikes must cost, of the rank's computing time."""
+
+# Chips
+
+SLOW_CHIP_RATIO = 1.04
+SLOW_TOTAL_RATIO = 1.06
+"""For computing time as a whole, where there are no kernels to compare."""
+EVEN_CHIP_MIN_TYPES = 8
+"""In how many types of kernel a slow chip must be evenly slow, to stand in for a healthy peer."""
+THROTTLED_CLOCK_SHARE = 0.96
+
+# Hosts and late ranks
+
+FREE_TIME_SHARE, FREE_TIME_SIGMAS = 0.35, 5
+"""How much more free time than its peers a healthy rank may have. Real ones differ by 16%, or 2.7% of a step."""
+MIN_LAG_STEP_SHARE, MAX_LAG_STEP_SHARE = 0.03, 0.07
+"""The bounds of that allowance."""
+UNEXPLAINED_LAG_FACTOR = 1.5
+"""A slightly slow chip and a slightly slow host may coincide, so a lag with no cause must be this much larger."""
+HOST_CLOCK_ERROR = 100.0
+"""By how much the clocks of host and device may disagree."""
+IDLE_JOB_SHARE = 0.5
+
+# Uneven work
+
+EXPERT_IMBALANCE_RATIO, EXPERT_STEP_SHARE = 1.075, 0.005
+"""The busiest rank's expert time over the median rank's, summed over layers; and what that must cost."""
+EVEN_EXPERT_RATIO = 1.05
+HOT_RANK_SHARE = 0.25
+"""A rank is named if its load beyond that is this share of the hottest rank's."""
+STAGE_RATIO = 1.1
+
+# Links
+
+MIN_LINK_MEGABYTES = 1.0
+"""A smaller transfer shows a link's latency, and not its bandwidth."""
+SIMILAR_SIZE_RATIO = 1.5
+SLOW_LINK_RATIO, SLOW_MEDIAN_TRANSFER_RATIO, SLOW_BEST_TRANSFER_RATIO = 1.065, 1.055, 1.03
+"""All three must hold. Healthy links are within 4%, unless a single operation was held up."""
+UNSTEADY_LINK_RATIO = 1.3
+"""Beyond what contention adds to several operations together."""
+CONTENTION_RATIO, CONTENTION_TIME, LINK_MIN_CALLS = 1.6, 2000, 4
+"""Beyond what contention adds to one operation on a healthy link, which is about a half, or 0.5 ms."""
+BAD_PORT_MIN_LINKS = 3
+
+# Pairing calls across ranks
+
+SAME_END_TIME = 100.0
+"""The members of a call end within this time of each other: 52 µs at most on one host."""
+
+# What is said not to have been judged
+
+UNCOMPARED_KERNEL_SHARE = 0.2
+UNEXPLAINED_CALL_SHARE = 0.25
+"""Of the step."""
