@@ -8,12 +8,13 @@ move FIRST_SEED on.
 
 import itertools
 import json
+import operator
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ from tests.profiles.cases import (
     verdict_of,
     write_case,
 )
-from tests.profiles.generator import Shape
+from tests.profiles.generator import Faults, Shape
 from trimtab.tasks.analysis import analyse
 
 FIRST_SEED = 30_000_000
@@ -56,60 +57,82 @@ PEER_SOURCES = 3
 """The peer is slow, so it gets the first round of this many shapes, and of as many real sets."""
 
 
+Ask = Callable[[Path], set[Truth]]
+"""A tool: the findings that it makes in a folder."""
+
+
 class Score(NamedTuple):
     found: bool | None
     """None if there was nothing to find."""
-    false_alarm: bool
+    new_false_alarm: bool | None
+    """Whether anything else is reported that the tool does not report on the untouched capture. None for that one."""
+    any_false_alarm: bool
+    """Whether anything else is reported at all."""
 
 
 class Case(NamedTuple):
     real: bool
     scenario: str
-    ours: Score
-    peers: Score | None
+    exact: Score
+    side_by_side: dict[str, Score]
 
 
-def score_peer(suspects: list[list] | None, truths: list[Truth]) -> Score:
-    """Generously: one end of a link will do, and so will calling hot experts slow computing."""
+def loosely(finding: Truth, truth: Truth) -> bool:
+    """As much as the peer can say: one end of a link will do, and so will calling hot experts slow computing."""
+    kinds = {truth.kind, truth.kind.replace("ExpertImbalance", "SlowCompute")}
+    return finding.kind in kinds and finding.ranks <= truth.ranks
 
-    def matches(kind: str, rank: int, truth: Truth) -> bool:
-        return rank in truth.ranks and kind == truth.kind.replace("ExpertImbalance", "SlowCompute")
 
-    suspects = suspects or []
-    found = all(any(matches(*suspect, truth) for suspect in suspects) for truth in truths)
-    return Score(found if truths else None, any(not any(matches(*one, truth) for truth in truths) for one in suspects))
+def score(findings: set[Truth], truths: list[Truth], untouched: set[Truth] | None, matches: Callable) -> Score:
+    """The one rule for both tools. `untouched` is what the same tool finds in the real capture; None if generated."""
+    found = all(any(matches(finding, truth) for finding in findings) for truth in truths)
+    others = {finding for finding in findings if not any(matches(finding, truth) for truth in truths)}
+    new = bool(others - (untouched or set())) if truths or untouched is None else None
+    return Score(found if truths else None, new, bool(others))
+
+
+def ask_trimtab(folder: Path) -> set[Truth]:
+    return verdict_of(analyse(folder, with_files=False).summary)
+
+
+def ask_peer(peer: subprocess.Popen, folder: Path) -> set[Truth]:
+    print(folder, file=peer.stdin, flush=True)
+    return {Truth(kind, frozenset({rank})) for kind, rank in json.loads(peer.stdout.readline()) or []}
 
 
 @cache
-def survey(source: Shape | Path) -> tuple[Targets, set[Truth]]:
-    """What can be slowed down, and what is found in a real set before anything is."""
+def targets_of(source: Shape | Path) -> Targets:
+    return generated_targets(source) if isinstance(source, Shape) else real_targets(source)
+
+
+@cache
+def untouched_findings(ask: Ask, source: Shape | Path) -> set[Truth] | None:
     if isinstance(source, Shape):
-        return generated_targets(source), set()
-    return real_targets(source), verdict_of(analyse(source, with_files=False).summary)
-
-
-def run_case(source: Shape | Path, scenario: str, seed: int, peer: subprocess.Popen | None) -> Case:
-    targets, there_already = survey(source)
-    faults, truths = draw(scenario, targets, seed)
+        return None
     with tempfile.TemporaryDirectory() as folder:
-        verdict = verdict_of(analyse(write_case(source, faults, seed, Path(folder)), with_files=False).summary)
-        peers = None
-        if peer:
-            print(folder, file=peer.stdin, flush=True)
-            peers = score_peer(json.loads(peer.stdout.readline()), truths)
-    ours = Score(verdict >= set(truths) if truths else None, bool(verdict - set(truths) - there_already))
-    if ours.found is False or ours.false_alarm:
-        print(f"Wrong: {getattr(source, 'name', source)}, {faults}: {verdict - there_already}", file=sys.stderr)
-    return Case(isinstance(source, Path), scenario, ours, peers)
+        return ask(write_case(source, Faults(), 0, Path(folder)))
 
 
-def run_round(number: int, peer: subprocess.Popen | None) -> Iterator[Case]:
+def run_case(source: Shape | Path, scenario: str, seed: int, peer: Ask | None) -> Case:
+    faults, truths = draw(scenario, targets_of(source), seed)
+    tools = {"Trimtab": ask_trimtab} | ({"msprof-analyze advisor": peer} if peer else {})
+    with tempfile.TemporaryDirectory() as folder:
+        write_case(source, faults, seed, Path(folder))
+        answers = {name: (ask(Path(folder)), truths, untouched_findings(ask, source)) for name, ask in tools.items()}
+    exact = score(*answers["Trimtab"], operator.eq)
+    if exact.found is False or exact.new_false_alarm:
+        print(f"Wrong: {getattr(source, 'name', source)}, {faults}: {answers['Trimtab'][0]}", file=sys.stderr)
+    side_by_side = {name: score(*answer, loosely) for name, answer in answers.items() if peer}
+    return Case(isinstance(source, Path), scenario, exact, side_by_side)
+
+
+def run_round(number: int, peer: Ask | None) -> Iterator[Case]:
     """Every scenario once on every source that allows it."""
     seeds = itertools.count(FIRST_SEED + 1000 * number)
     for sources in (SHAPES, [reference_data("profiles") / name for name in REAL_SETS]):
         for (place, source), scenario in itertools.product(enumerate(sources), SCENARIOS):
             repeated = number > 0 and scenario == "none" and isinstance(source, Path)
-            if survey(source)[0].allows(scenario) and not repeated:
+            if targets_of(source).allows(scenario) and not repeated:
                 yield run_case(source, scenario, next(seeds), peer if place < PEER_SOURCES else None)
 
 
@@ -119,24 +142,20 @@ def rate(outcomes: list[bool | None]) -> str:
 
 
 def rates(scores: list[Score]) -> list[str]:
-    return [rate([score.found for score in scores]), rate([score.false_alarm for score in scores])]
+    return [rate([score[column] for score in scores]) for column in range(len(Score._fields))]
 
 
 def report(cases: list[Case]) -> None:
-    rows = []
-    for scenario in (*SCENARIOS, "all"):
-        chosen = [case for case in cases if scenario in (case.scenario, "all")]
-        parts = [[case.ours for case in chosen if case.real == real] for real in (False, True)]
-        rows.append([scenario, *rates(parts[0]), *rates(parts[1])])
-    header = ["Fault", "Generated: found", "false alarms", "Real copies: found", "false alarms"]
-    print_table("Injected faults (generated)", header, rows)
-    shared = [case for case in cases if case.peers]
-    rows = [
-        ["Trimtab, all cases", *rates([case.ours for case in cases])],
-        ["Trimtab, the peer's cases", *rates([case.ours for case in shared])],
-        ["msprof-analyze advisor", *rates([case.peers for case in shared])],
-    ]
-    print_table("Beside the peer (generated)", ["Tool", "Found", "False alarms"], rows)
+    header = ["Found", "New false alarms", "Any other finding"]
+    for real, title in ((False, "Faults in generated jobs"), (True, "Faults injected into real captures")):
+        scores = {
+            scenario: [case.exact for case in cases if case.real == real and scenario in (case.scenario, "all")]
+            for scenario in (*SCENARIOS, "all")
+        }
+        print_table(title, ["Fault", *header], ([name, *rates(own)] for name, own in scores.items() if own))
+    shared = [case.side_by_side for case in cases if case.side_by_side]
+    rows = ([tool, *rates([scores[tool] for scores in shared])] for tool in shared[0])
+    print_table("Beside the peer, by one rule", ["Tool", *header], rows)
 
 
 def main() -> None:
@@ -146,7 +165,7 @@ def main() -> None:
     command = [sys.executable, "-m", "benchmarks.profiles_peer"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, cwd=ROOT, env=environment, text=True, **pipes) as peer:
-        cases = list(run_round(0, peer))
+        cases = list(run_round(0, partial(ask_peer, peer)))
     report(cases + [case for number in range(1, rounds) for case in run_round(number, None)])
 
 

@@ -7,7 +7,7 @@ from trimtab.profiles.readers.kineto import read_capture
 
 
 @pytest.mark.parametrize(
-    ("asked", "sync"), [("nccl:send 0->1", CallKind.POINT_TO_POINT), ("nccl:all_to_all", CallKind.COLLECTIVE)]
+    ("asked", "kind"), [("nccl:send 0->1", CallKind.POINT_TO_POINT), ("nccl:all_to_all", CallKind.COLLECTIVE)]
 )
 def test_the_hosts_call_tells_what_a_send_recv_kernel_does(tmp_path, asked, kind):
     events = [

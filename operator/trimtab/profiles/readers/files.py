@@ -1,6 +1,5 @@
 """Opens profiler files, gzipped or not, and turns what goes wrong in them into one message."""
 
-import codecs
 import gzip
 import sqlite3
 import zlib
@@ -12,7 +11,7 @@ from typing import IO, Any, cast
 import ijson
 
 from trimtab.common.errors import InputError
-from trimtab.common.reading import MAX_FILE_BYTES, decode, parse_json, unreadable
+from trimtab.common.reading import MAX_FILE_BYTES, decode, open_text, parse_json, unreadable
 from trimtab.profiles.capture import MAX_RANKS
 
 MAX_UNPACKED_BYTES = 8 << 30
@@ -71,6 +70,8 @@ class _Gunzipped(gzip.GzipFile):
             raise unpacks_too_far(self._path, self._limit)
         return content
 
+    read1 = read  # which text streams call
+
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
@@ -121,29 +122,18 @@ def rank_of(value: Any) -> int:
     return int(number)
 
 
-class _Utf8:
-    """A file as the clean UTF-8 that ijson insists on; call stacks in traces hold paths in any encoding."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        file.seek(0)
-        self._file = file
-        self._decoder = codecs.getincrementaldecoder("utf-16" if wide else "utf-8-sig")("replace")
-
-    def read(self, size: int) -> bytes:
-        return self._decoder.decode(self._file.read(size)).encode()
-
-
-class _Guarded(_Utf8):
-    """Takes deep nesting, an endless value or an endless integer for damage.
+class _GuardedJson:
+    """A file as clean UTF-8 for ijson. Deep nesting, an endless value and an endless integer count as damage.
 
     ijson's cost grows with the square of the first two, and the third crashes the process.
     """
 
-    _since_an_end = 0
+    def __init__(self, file: IO[bytes]) -> None:
+        self._text = open_text(file, errors="replace")  # call stacks hold paths in any encoding
+        self._since_an_end = 0
 
     def read(self, size: int) -> bytes:
-        chunk = super().read(size)
+        chunk = self._text.read(size).encode()
         ends = chunk.count(b"}")
         self._since_an_end = 0 if ends else self._since_an_end + len(chunk)
         deeper = chunk.count(b"{") + chunk.count(b"[") - chunk.count(b"]") - ends
@@ -153,9 +143,9 @@ class _Guarded(_Utf8):
         return chunk
 
 
-def read_head(path: Path, size: int = 1 << 16) -> bytes:
+def read_head(path: Path, size: int = 1 << 16) -> str:
     with reading(path), open_plain(path) as file:
-        return _Utf8(file).read(size)
+        return open_text(file, errors="replace").read(size)
 
 
 def stream_values(path: Path, prefix: str, warnings: list[str]) -> Iterator[Any]:
@@ -163,7 +153,7 @@ def stream_values(path: Path, prefix: str, warnings: list[str]) -> Iterator[Any]
     count = 0
     with open_plain(path) as file:
         try:
-            for value in ijson.items(_Guarded(file), prefix):
+            for value in ijson.items(_GuardedJson(file), prefix):
                 count += 1
                 yield value
         except _CUT_OFF:
@@ -172,5 +162,5 @@ def stream_values(path: Path, prefix: str, warnings: list[str]) -> Iterator[Any]
 
 def stream_events(path: Path, warnings: list[str]) -> Iterator[dict[str, Any]]:
     """The events of a Chrome trace, be it a bare array or an object with `traceEvents`."""
-    bare = read_head(path).lstrip().startswith(b"[")
+    bare = read_head(path).lstrip().startswith("[")
     return stream_values(path, "item" if bare else "traceEvents.item", warnings)

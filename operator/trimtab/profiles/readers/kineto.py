@@ -31,7 +31,7 @@ def find(path: Path) -> CaptureSource | None:
     """A trace is known by its name too, so that one which is empty or damaged is reported instead of passed over."""
     if not path.name.lower().endswith((".json", ".json.gz")) or not path.is_file():
         return None
-    keys = rb'"(traceEvents|distributedInfo|deviceProperties)"'
+    keys = r'"(traceEvents|distributedInfo|deviceProperties)"'
     is_trace = ".pt.trace.json" in path.name or re.search(keys, read_head(path))
     return CaptureSource(path, None, partial(read_capture, path)) if is_trace else None
 
