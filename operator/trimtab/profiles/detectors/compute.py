@@ -10,7 +10,7 @@ from trimtab.api.analysis.spec import FindingKind
 from trimtab.profiles import thresholds
 from trimtab.profiles.capture import CallKind
 from trimtab.profiles.detectors.fault import Fault
-from trimtab.profiles.detectors.kernel_times import KernelTimes, compare_kernels, weighted_median
+from trimtab.profiles.detectors.kernel_times import KernelComparison, compare_kernels, weighted_median
 from trimtab.profiles.job import ProfiledJob
 from trimtab.profiles.wording import duration, name_ranks, short
 
@@ -19,7 +19,7 @@ _IDLE_MHZ = 800
 _CHECK_CHIP = "Check the device's temperature, power cap and ECC errors (npu-smi info), and drain or replace it"
 
 
-def find_slow_compute(job: ProfiledJob, times: Mapping[int, Mapping[str, KernelTimes]]) -> Iterator[Fault]:
+def find_slow_compute(job: ProfiledJob, times: Mapping[int, Mapping[str, KernelComparison]]) -> Iterator[Fault]:
     chips = {rank: fault for rank, kernels in times.items() if (fault := _slow_chip(job, rank, kernels))}
     compared = [rank for rank, kernels in times.items() if any(one.expected for one in kernels.values())]
     for rank, kernels in times.items():
@@ -30,7 +30,7 @@ def find_slow_compute(job: ProfiledJob, times: Mapping[int, Mapping[str, KernelT
             yield fault
 
 
-def _slow_chip(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelTimes]) -> Fault | None:
+def _slow_chip(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelComparison]) -> Fault | None:
     expected = sum(times.expected for times in kernels.values())
     slow = [name for name, times in kernels.items() if times.slow_expected > times.expected / 2]
     slow_share = sum(kernels[name].expected for name in slow) / expected if expected else 0
@@ -55,7 +55,7 @@ def _slow_chip(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelTimes]) 
     )
 
 
-def _slow_kernel(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelTimes]) -> Fault | None:
+def _slow_kernel(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelComparison]) -> Fault | None:
     total = _kernel_time(job, rank)
     slow = {
         name: times
@@ -82,7 +82,7 @@ def _slow_kernel(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelTimes]
     )
 
 
-def _lone_slow_kernel(kernels: Mapping[str, KernelTimes], total: float) -> dict[str, KernelTimes]:
+def _lone_slow_kernel(kernels: Mapping[str, KernelComparison], total: float) -> dict[str, KernelComparison]:
     """A small loss is trusted if one type has most of it. Where many types are off, the ranks' data differ."""
     losses = {name: times.loss for name, times in kernels.items() if times.is_slow_throughout}
     least = max(thresholds.LONE_KERNEL_SHARE * total, sum(losses.values()) * 2 / 3)
@@ -90,7 +90,7 @@ def _lone_slow_kernel(kernels: Mapping[str, KernelTimes], total: float) -> dict[
 
 
 def _slow_kernel_among_slow_chips(
-    job: ProfiledJob, rank: int, chips: Mapping[int, Mapping[str, KernelTimes]]
+    job: ProfiledJob, rank: int, chips: Mapping[int, Mapping[str, KernelComparison]]
 ) -> Fault | None:
     """With no healthy peer, a slow chip stands in for one, if it is evenly slow in all types of kernel but one.
 
@@ -114,7 +114,7 @@ def _slow_kernel_among_slow_chips(
     return fault
 
 
-def _slow_total(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelTimes]) -> Fault | None:
+def _slow_total(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelComparison]) -> Fault | None:
     """Compare computing time as a whole, for a rank whose kernels are missing, or whose peers' are."""
     peers = [peer for peer in job.peers(rank) if job.captures[peer].overlap.computing]
     waits_in_kernels = any(job.waits[CallKind.EXPERT_EXCHANGE].values())
@@ -137,7 +137,7 @@ def _slow_total(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelTimes])
     )
 
 
-def find_jitter(job: ProfiledJob, times: Mapping[int, Mapping[str, KernelTimes]]) -> Iterator[Fault]:
+def find_jitter(job: ProfiledJob, times: Mapping[int, Mapping[str, KernelComparison]]) -> Iterator[Fault]:
     jittery: dict[str, list[int]] = defaultdict(list)
     lost = {rank: sum(one.spike_excess for one in kernels.values()) for rank, kernels in times.items()}
     for rank, kernels in times.items():
@@ -186,7 +186,7 @@ def _kernel_time(job: ProfiledJob, rank: int) -> float:
     return float(job.captures[rank].kernels.duration.sum()) / job.captures[rank].step_count
 
 
-def _costliest(kernels: Mapping[str, KernelTimes]) -> str:
+def _costliest(kernels: Mapping[str, KernelComparison]) -> str:
     ranked = sorted(kernels.items(), key=lambda item: -item[1].loss)[:3]
     return ", ".join(
         f"{short(name)} {times.slowdown - 1:+.0%} ({duration(times.loss)} a step)"

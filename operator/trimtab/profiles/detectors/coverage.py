@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from trimtab.profiles import thresholds
 from trimtab.profiles.capture import Capture
-from trimtab.profiles.detectors.kernel_times import KernelTimes, routed_work
+from trimtab.profiles.detectors.kernel_times import KernelComparison, routed_work
 from trimtab.profiles.detectors.lateness import unexplained_time
 from trimtab.profiles.detectors.links import MeasuredLink
 from trimtab.profiles.job import ProfiledJob
@@ -50,7 +50,7 @@ _GAPS: tuple[tuple[Callable[[Capture], object], str], ...] = (
 
 
 def find_not_judged(
-    job: ProfiledJob, times: Mapping[int, Mapping[str, KernelTimes]], links: list[MeasuredLink]
+    job: ProfiledJob, times: Mapping[int, Mapping[str, KernelComparison]], links: list[MeasuredLink]
 ) -> Iterator[str]:
     yield from _absent_ranks(job)
     if len(job.captures) == 1:
@@ -76,7 +76,7 @@ def find_not_judged(
         yield f"Some links of {name_ranks(brief)}: slow, but in too few operations to be sure; profile more steps."
 
 
-def _uncompared_kernels(job: ProfiledJob, times: Mapping[int, Mapping[str, KernelTimes]]) -> Iterator[str]:
+def _uncompared_kernels(job: ProfiledJob, times: Mapping[int, Mapping[str, KernelComparison]]) -> Iterator[str]:
     shares = {}
     for rank, capture in job.captures.items():
         if total := capture.kernels.duration[~routed_work(capture.kernels)].sum() / capture.step_count:

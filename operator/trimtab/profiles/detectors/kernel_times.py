@@ -16,7 +16,7 @@ from trimtab.profiles.names import is_expert_work
 
 
 @dataclass
-class KernelTimes:
+class KernelComparison:
     """One rank's kernels of one name, in microseconds a step."""
 
     compared: float = 0
@@ -70,9 +70,9 @@ def routed_work(kernels: KernelList) -> NDArray[np.bool_]:
 
 def compare_kernels(
     job: ProfiledJob, slowdowns: Mapping[int, float] | None = None
-) -> dict[int, dict[str, KernelTimes]]:
+) -> dict[int, dict[str, KernelComparison]]:
     """Kernel times by rank and name. The durations of a rank in `slowdowns` are first divided by its factor."""
-    times: dict[int, dict[str, KernelTimes]] = {rank: defaultdict(KernelTimes) for rank in job.captures}
+    times: dict[int, dict[str, KernelComparison]] = {rank: defaultdict(KernelComparison) for rank in job.captures}
     for (operator, _), durations in _like_kernels(job).items():
         if slowdowns:
             durations = {rank: calls / slowdowns.get(rank, 1) for rank, calls in durations.items()}
@@ -111,7 +111,7 @@ def _called_equally_often(job: ProfiledJob, durations: dict[int, Floats]) -> dic
     return {rank: calls for rank, calls in durations.items() if abs(counts[rank] - usual) <= 0.05 * usual}
 
 
-def _add_excess(job: ProfiledJob, durations: dict[int, Floats], times: dict[int, KernelTimes]) -> None:
+def _add_excess(job: ProfiledJob, durations: dict[int, Floats], times: dict[int, KernelComparison]) -> None:
     """A rank is slower only if both mean and median say so: spikes move the one, two kinds of call the other."""
     means = {rank: float(calls.mean()) for rank, calls in durations.items()}
     medians = {rank: float(np.sort(calls)[(len(calls) - 1) // 2]) for rank, calls in durations.items()}
@@ -134,7 +134,7 @@ def _add_excess(job: ProfiledJob, durations: dict[int, Floats], times: dict[int,
             times[rank].slow_excess += expected * (ratio - 1)
 
 
-def _add_spikes(calls: Floats, times: list[KernelTimes], steps: int) -> None:
+def _add_spikes(calls: Floats, times: list[KernelComparison], steps: int) -> None:
     """`calls` [ranks, calls]. A call that is long on every rank is different work, and no spike."""
     usual = np.broadcast_to(np.median(calls, axis=1, keepdims=True), calls.shape)
     if len(calls) > 1:
