@@ -4,7 +4,7 @@ from tests.workload.builders import SPARSE, aicb, job
 from trimtab.common.errors import InputError
 from trimtab.fabric.hardware import PRESETS
 from trimtab.simulation.training.analytical import simulate
-from trimtab.simulation.training.compute import Device, Kernels
+from trimtab.simulation.training.compute import Device, KernelCosts
 from trimtab.workload.aicb.file import AicbColumn, encode_workload, read_workload
 from trimtab.workload.aicb.from_iteration import as_workload
 from trimtab.workload.aicb.to_iteration import HiddenShares, as_iteration
@@ -106,7 +106,7 @@ def test_a_hidden_share_is_hidden_only_as_far_as_there_is_compute(read):
 @pytest.mark.parametrize("fields", [{"tp": 2, "pp": 2}, {"zeroStage": 3}, {"model": SPARSE, "tp": 2, "ep": 2}])
 def test_a_written_file_reads_back_with_the_stages_traffic_and_compute(read, fields):
     iteration = build_iteration(job(**fields))
-    device = Device.of(H100, 8, kernels=Kernels(beside_transfer=0))  # a file has no overlap to slow its work
+    device = Device.of(H100, 8, kernels=KernelCosts(beside_transfer=0))  # a file has no overlap to slow its work
     written = as_workload(iteration, 0, device.seconds)
     again = as_iteration(read(encode_workload(written, 8).decode()), 8, HiddenShares())
 

@@ -9,7 +9,7 @@ from trimtab.api.references import FileSource
 from trimtab.api.training import ModelShape, Overlap, Training
 from trimtab.common.errors import InputError
 from trimtab.fabric.groups import Layout
-from trimtab.workload.aicb.aiob import KernelTimes, read_profile
+from trimtab.workload.aicb.aiob import AiobProfile, read_profile
 from trimtab.workload.architecture import PRESETS, Architecture, complete
 from trimtab.workload.huggingface import read_config
 from trimtab.workload.schedules import SCHEDULES
@@ -25,7 +25,7 @@ class TrainingJob:
     layout: Layout
     micro_batches: int
     """In one iteration of one data-parallel replica."""
-    profile: KernelTimes
+    profile: AiobProfile
 
     @property
     def global_batch(self) -> int:
@@ -71,7 +71,7 @@ def resolve(training: Training, devices: int, locate: Locate = _no_files) -> Tra
     at_once = training.batch.micro * layout.dp
     global_batch = training.batch.global_ or 4 * sizes.pp * at_once
     _divides("batch.micro x the data-parallel size", at_once, "batch.global", global_batch)
-    profile = read_profile(locate(training.kernel_times)) if training.kernel_times else KernelTimes()
+    profile = read_profile(locate(training.kernel_times)) if training.kernel_times else AiobProfile()
     job = TrainingJob(training, model, layout, global_batch // at_once, profile)
     _check_tensors(job)
     _check_pipeline(job)

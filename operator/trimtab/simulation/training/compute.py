@@ -7,7 +7,7 @@ from trimtab.fabric.hardware import Efficiency, Hardware
 from trimtab.workload.operations import Op
 
 
-class Kernels(NamedTuple):
+class KernelCosts(NamedTuple):
     """What is taken to be the same on every chip."""
 
     memory: float = 0.769
@@ -22,7 +22,7 @@ class Kernels(NamedTuple):
     """The standard deviation of speed among devices. A synchronous job runs at the pace of its slowest."""
 
 
-KERNELS = Kernels()
+KERNELS = KernelCosts()
 
 
 class Device(NamedTuple):
@@ -32,11 +32,11 @@ class Device(NamedTuple):
     fp8_rate: float
     attention_rate: float
     memory_rate: float
-    kernels: Kernels
+    kernels: KernelCosts
 
     @classmethod
     def of(
-        cls, hardware: Hardware, devices: int, efficiency: Efficiency | None = None, kernels: Kernels = KERNELS
+        cls, hardware: Hardware, devices: int, efficiency: Efficiency | None = None, kernels: KernelCosts = KERNELS
     ) -> Self:
         """The slowest of `devices`: the worst of n normal draws is about sqrt(2 ln n) deviations from the mean."""
         efficiency = efficiency or hardware.efficiency

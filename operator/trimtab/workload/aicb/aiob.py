@@ -10,7 +10,7 @@ from trimtab.common.lines import read_lines
 MAX_FILE_BYTES = 1 << 20
 
 
-class KernelTimes(NamedTuple):
+class AiobProfile(NamedTuple):
     """Mean seconds of one forward pass, or of one optimizer step. 0 stands for a part that was not profiled."""
 
     attention: float = 0
@@ -20,7 +20,7 @@ class KernelTimes(NamedTuple):
     optimizer: float = 0
 
 
-def read_profile(path: Path) -> KernelTimes:
+def read_profile(path: Path) -> AiobProfile:
     means = _section_means(path)
 
     def total(pattern: str) -> float:
@@ -28,7 +28,7 @@ def read_profile(path: Path) -> KernelTimes:
 
     if not (total("atten.*") and total("mlp.*|moe.*")):
         raise InputError(f"{path} has no time_gpu_avg for an atten* and an mlp* section; give an AIOB profile.")
-    return KernelTimes(
+    return AiobProfile(
         attention=total("layernorm|atten.*"),
         mlp=total("layernorm2|mlp.*|moe.*"),
         embedding=total("emb"),
