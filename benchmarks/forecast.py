@@ -8,9 +8,9 @@ from trimtab.engines.adapter import Dispatch
 from trimtab.hotness.generated import generate
 from trimtab.hotness.model import Hotness
 from trimtab.placement.scoring import score
+from trimtab.tasks.placement.context import PlacementContext
 from trimtab.tasks.placement.planning import plan
 from trimtab.tasks.placement.request import Request
-from trimtab.tasks.placement.setting import Setting
 
 HEADINGS = ("Case", "Windows", "Bound", "Fitted", "Forecast", "Later", "Later, static", "Later, static, spread")
 
@@ -28,12 +28,12 @@ def row(name, fit, later, devices, redundant):
     for split in (Split.EVEN, Split.ENGINE):
         solver = Solver(algorithm=Algorithm.LEVEL1, split=split)
         request = Request(InstanceTopology(devices=devices), Engine.SGLANG, redundant, solver=solver)
-        setting = Setting.of(request, Hotness(np.rint(fit).astype(np.int64)))
-        plans.append(plan(setting))
+        context = PlacementContext.of(request, Hotness(np.rint(fit).astype(np.int64)))
+        plans.append(plan(context))
     even, spread = (made.detail.slots for made in plans)
     said = plans[0].summary.imbalance
     tables = ((even, Dispatch.EVEN), (even, Dispatch.NEAREST), (spread, Dispatch.NEAREST))
-    truth = [score(later, slots, setting.group, dispatch).imbalance for slots, dispatch in tables]
+    truth = [score(later, slots, context.group, dispatch).imbalance for slots, dispatch in tables]
     figures = (said.lower_bound, said.after, said.held_out, *truth)
     return (name, len(fit), *(f"{figure:.3f}" if figure else "too few windows" for figure in figures))
 

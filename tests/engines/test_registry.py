@@ -9,10 +9,10 @@ from trimtab.engines import registry
 from trimtab.engines.adapter import Dispatch, EngineAdapter, TableFormat
 from trimtab.engines.document import compact_json
 from trimtab.hotness import dumps
+from trimtab.tasks.placement.context import PlacementContext
 from trimtab.tasks.placement.planning import plan
 from trimtab.tasks.placement.previous import LiveTable, interpret
 from trimtab.tasks.placement.request import Request
-from trimtab.tasks.placement.setting import Setting
 
 Engine = StrEnum("Engine", {"ABACUS": "Abacus"})
 
@@ -34,15 +34,15 @@ class Abacus(EngineAdapter):
 
 
 @pytest.fixture
-def setting(tmp_path):
+def context(tmp_path):
     request = Request(InstanceTopology(devices=4), Engine.ABACUS, 4, solver=Solver(algorithm=Algorithm.LEVEL1))
-    return lambda: Setting.of(request, dumps.read(save_counts(tmp_path / "traffic.npz", skewed())))
+    return lambda: PlacementContext.of(request, dumps.read(save_counts(tmp_path / "traffic.npz", skewed())))
 
 
-def test_an_engine_needs_only_an_adapter_and_its_registration(setting):
+def test_an_engine_needs_only_an_adapter_and_its_registration(context):
     registry.ADAPTERS.append(Abacus())
     try:
-        wanted = setting()
+        wanted = context()
         made = plan(wanted)
         again = plan(wanted, interpret(LiveTable(made.content, "beads.json"), wanted.request, wanted.layout))
     finally:
@@ -53,6 +53,6 @@ def test_an_engine_needs_only_an_adapter_and_its_registration(setting):
     assert again.content == made.content
 
 
-def test_an_engine_with_no_adapter_gets_no_other_engine_s_format(setting):
+def test_an_engine_with_no_adapter_gets_no_other_engine_s_format(context):
     with pytest.raises(InputError, match="knows no engine Abacus; use one of MindIE, "):
-        plan(setting())
+        plan(context())

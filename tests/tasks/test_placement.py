@@ -12,7 +12,7 @@ from trimtab.api.placement.summary import PlacementSummary, revision_of
 from trimtab.common.errors import InputError, TrimtabError
 from trimtab.hotness import dumps, packed
 from trimtab.placement.problem import Solution
-from trimtab.tasks.placement import planning, resource
+from trimtab.tasks.placement import decision, resource
 
 DUMPS = Path(__file__).parents[1] / "data" / "dumps"
 
@@ -196,13 +196,13 @@ def test_the_forecast_sees_through_a_table_fitted_to_noise(place):
 
 
 def test_a_table_too_big_for_a_config_map_is_refused_before_solving(place, monkeypatch):
-    monkeypatch.setattr(planning, "solve", None)
+    monkeypatch.setattr(decision, "solve", None)
     with pytest.raises(InputError, match=r"at least 1,1\d\d,\d{3} bytes.*trimtab place"):
         place(skewed(1, 94, 256), 320)
 
 
 def test_a_faulty_solver_cannot_publish(place, monkeypatch):
-    monkeypatch.setattr(planning, "solve", lambda *_: Solution(np.tile(np.arange(4), (2, 4, 1))))
+    monkeypatch.setattr(decision, "solve", lambda *_: Solution(np.tile(np.arange(4), (2, 4, 1))))
     with pytest.raises(TrimtabError, match=r"invalid table.*lacks experts 4"):
         place(skewed())
 

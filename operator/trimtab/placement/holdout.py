@@ -28,7 +28,7 @@ class Holdout:
         return whole.part(self.windows, self.layers).imbalance
 
     def forecast(self, fitted: Score) -> float:
-        """The real table's imbalance, raised by as much as the trial did worse than that table on the same layers."""
+        """The real table's imbalance, raised by as much as the quick table did worse on the same layers."""
         return fitted.imbalance * max(
             self.imbalance / fitted.part(np.arange(len(fitted.peaks)), self.layers).imbalance, 1
         )

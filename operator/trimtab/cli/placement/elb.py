@@ -15,9 +15,9 @@ from trimtab.engines.mindie import LayerList
 from trimtab.hotness import dumps
 from trimtab.hotness.model import Hotness
 from trimtab.reports.placement_text import describe
+from trimtab.tasks.placement.context import PlacementContext
 from trimtab.tasks.placement.planning import plan
 from trimtab.tasks.placement.request import Request
-from trimtab.tasks.placement.setting import Setting
 
 ALGORITHMS = {
     "0": Algorithm.C2LB,
@@ -132,12 +132,12 @@ def elb(
     info_csv_path: Path, output_dir: Path, phase: Phase | None, recorded_under: Path | None, as_json: bool, **given: Any
 ) -> None:
     """Place experts as `msit elb` is asked to, writing a table for each phase in the dump."""
-    settings = {}
+    contexts = {}
     with progress_bar() as progress:
         for name, hotness in dumps.read_phases(info_csv_path, phase, recorded_under, progress=progress).items():
             request, warnings = Flags(**given).request(hotness)
-            settings[name] = Setting.of(request, hotness.warned(*warnings))
-        plans = {name: plan(setting, progress=progress) for name, setting in settings.items()}
+            contexts[name] = PlacementContext.of(request, hotness.warned(*warnings))
+        plans = {name: plan(context, progress=progress) for name, context in contexts.items()}
 
     warn(dict.fromkeys(warning for made in plans.values() for warning in made.warnings))
     for name, made in plans.items():

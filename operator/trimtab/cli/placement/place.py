@@ -25,10 +25,10 @@ from trimtab.hotness import dumps
 from trimtab.reports.placement import placement_page
 from trimtab.reports.placement_text import describe, describe_advice
 from trimtab.tasks.placement.advice import advise
+from trimtab.tasks.placement.context import PlacementContext
 from trimtab.tasks.placement.planning import plan
 from trimtab.tasks.placement.previous import LiveTable, interpret
 from trimtab.tasks.placement.request import Request
-from trimtab.tasks.placement.setting import Setting
 
 FLAGS = {
     "topology.devices": "--devices",
@@ -136,12 +136,12 @@ def place(
         warn(["With no --previous, there is no table to stay close to or to keep, so this one is made afresh."])
     with progress_bar() as progress:
         hotness = dumps.read(dump, phase, recorded_under, skip_windows, progress)
-        setting = Setting.of(request, hotness)
-        live = interpret(LiveTable.read(previous, previous_devices), request, setting.layout) if previous else None
-        advice = advise(setting, progress) if advising else None
-        made = plan(setting, live, progress) if output or report or not advising else None
+        context = PlacementContext.of(request, hotness)
+        live = interpret(LiveTable.read(previous, previous_devices), request, context.layout) if previous else None
+        advice = advise(context, progress) if advising else None
+        made = plan(context, live, progress) if output or report or not advising else None
 
-    warn(made.warnings if made else setting.warnings())
+    warn(made.warnings if made else context.warnings())
     document, lines = {}, []
     if made:
         path = (output or Path()) / request.adapter.format.file_name(phase or hotness.phase or Phase.DECODE)

@@ -12,10 +12,10 @@ from trimtab.engines.registry import adapter_for
 from trimtab.engines.table import Table
 from trimtab.hotness import dumps, packed
 from trimtab.reports.placement import placement_page
+from trimtab.tasks.placement.context import PlacementContext
 from trimtab.tasks.placement.planning import plan
 from trimtab.tasks.placement.previous import LiveTable, Previous, interpret
 from trimtab.tasks.placement.request import Request
-from trimtab.tasks.placement.setting import Setting
 from trimtab.tasks.task import Inputs, Result
 
 REPORT_KEY = "report.html"
@@ -28,10 +28,10 @@ def run(resource: ExpertPlacement, inputs: Inputs, progress: Progress = silent) 
     progress("Reading hotness", 0, 1)
     under = _recorded_under(resource, inputs)
     hotness = dumps.read(_hotness_path(resource, inputs), spec.phase, under, spec.hotness.skip_windows, progress)
-    setting = Setting.of(Request.of(spec), hotness)
-    _refuse_oversize(_least_bytes(setting.layout))
-    previous, notes = _previous(inputs, setting)
-    made = plan(setting, previous, progress)
+    context = PlacementContext.of(Request.of(spec), hotness)
+    _refuse_oversize(_least_bytes(context.layout))
+    previous, notes = _previous(inputs, context)
+    made = plan(context, previous, progress)
     _refuse_oversize(len(made.content))
     warnings = made.warnings + notes
     room = max(HOTNESS_BYTES, 9 * hotness.counts[0].size)  # one window always fits
@@ -70,14 +70,14 @@ def _recorded_under(resource: ExpertPlacement, inputs: Inputs) -> Path | None:
     return inputs.file(under.config_map, usual=TABLE_KEY)
 
 
-def _previous(inputs: Inputs, setting: Setting) -> tuple[Previous | None, tuple[str, ...]]:
+def _previous(inputs: Inputs, context: PlacementContext) -> tuple[Previous | None, tuple[str, ...]]:
     """The live table, or why it is of no use. It must not stand in the way of a change of model."""
     if inputs.previous is None or TABLE_KEY not in inputs.previous.files:
         return None, ()
     summary = inputs.previous.summary if isinstance(inputs.previous.summary, PlacementSummary) else None
     live = LiveTable(inputs.previous.files[TABLE_KEY], "The previous table", summary)
     try:
-        return interpret(live, setting.request, setting.layout), ()
+        return interpret(live, context.request, context.layout), ()
     except InputError as error:
         return None, (f"{str(error).partition(';')[0].rstrip('.')}, so the new table starts afresh.",)
 

@@ -1,7 +1,4 @@
-"""Rates any table, whoever made it, on any traffic.
-
-It lies outside `tasks.placement` so that scoring does not import the solvers, and with them numba.
-"""
+"""Rates any table, whoever made it, on any traffic."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path

@@ -103,8 +103,8 @@ class Sources:
     def _solve(self, hotness: Hotness) -> tuple[Hotness, Arrangement]:
         """A table for the earlier half of the windows, and the later half, on which to judge it."""
         from trimtab.placement.solve import solve  # these load numba, which a given table does not need
+        from trimtab.tasks.placement.context import PlacementContext
         from trimtab.tasks.placement.request import Request
-        from trimtab.tasks.placement.setting import Setting
 
         half = hotness.windows // 2
         if not half:
@@ -115,9 +115,9 @@ class Sources:
             solver=Solver(algorithm=Algorithm.LEVEL1, split=self.serving.split),
             flags={"redundantExperts": "serving.redundantExperts", "topology.devices": "cluster.devices"},
         )
-        setting = Setting.of(request, replace(hotness, counts=hotness.counts[: half or 1], samples=None))
-        table = solve(setting.problem(), Algorithm.LEVEL1, progress=self.progress).table
-        return replace(hotness, counts=hotness.counts[half:]), Arrangement(table, setting.group, request.dispatch)
+        context = PlacementContext.of(request, replace(hotness, counts=hotness.counts[: half or 1], samples=None))
+        table = solve(context.problem(), Algorithm.LEVEL1, progress=self.progress).table
+        return replace(hotness, counts=hotness.counts[half:]), Arrangement(table, context.group, request.dispatch)
 
     def _file(self, source: FileSource) -> Path:
         return self.inputs.file(source, usual=TABLE_KEY)

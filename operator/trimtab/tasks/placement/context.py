@@ -26,7 +26,7 @@ from trimtab.tasks.placement.request import Request, layout_for
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class PlacementContext:
     request: Request
     hotness: Hotness
     layout: TableLayout
@@ -57,6 +57,13 @@ class Setting:
     def traffic(self) -> ScoredTraffic:
         tokens = int(self.hotness.counts.sum())
         return ScoredTraffic(windows=self.hotness.windows, tokens=tokens, generated=self.hotness.generated)
+
+    @property
+    def max_moves(self) -> int | None:
+        """How many slots of a previous table may move."""
+        percent = self.request.rebalance.max_moved_percent
+        slots = self.counts.shape[1] * self.layout.routed_devices * self.layout.slots_per_device
+        return slots * percent // 100 if percent < 100 else None
 
     def warnings(self) -> list[str]:
         found = [*self.hotness.warnings, *self.assumptions]
@@ -89,8 +96,7 @@ class Setting:
 
     def problem(self, previous: Slots | None = None) -> Problem:
         layout, request, group = self.layout, self.request, self.group
-        speeds, percent = group.speeds[group.routed], request.rebalance.max_moved_percent
-        slots = self.counts.shape[1] * layout.routed_devices * layout.slots_per_device
+        speeds = group.speeds[group.routed]
         hardware = PRESETS[request.topology.hardware]
         return Problem(
             self.counts,
@@ -103,7 +109,7 @@ class Setting:
             groups=self._routing_groups(),
             samples=self._samples(),
             previous=previous,
-            max_moves=slots * percent // 100 if previous is not None and percent < 100 else None,
+            max_moves=None if previous is None else self.max_moves,
             max_replicas=request.adapter.max_replicas(layout),
             mixed=layout.mixed,
         )
