@@ -31,7 +31,7 @@ def generate(
         mix = np.exp(interest) / np.exp(interest).sum()
         window[:] = random.multinomial(tokens * top_k, (mix[:, None, None] * topics).sum(axis=0))
         interest = MEMORY * interest + random.normal(0, DRIFT * (1 - MEMORY**2) ** 0.5, TOPICS)
-    return Hotness(counts, top_k=top_k, generated=True, form="generated traffic")
+    return Hotness(counts, top_k=top_k, generated=True, in_time_order=True, form="generated traffic")
 
 
 def _shares(popularity: NDArray[np.float64], top_k: int) -> NDArray[np.float64]:

@@ -19,7 +19,7 @@ class Hotness:
     """The traffic of one phase."""
 
     counts: Counts
-    """[windows, layers, experts]: tokens per routed expert, oldest window first. MoE layers only."""
+    """[windows, layers, experts]: tokens per routed expert. MoE layers only."""
     dense_layers: int = 0
     """Dense layers in front of those in `counts`. Known only for SGLang inputs, whose tables have rows for them."""
     phase: Phase | None = None
@@ -34,6 +34,8 @@ class Hotness:
     """The table that was live during the recording, as given or as found beside the dump."""
     generated: bool = False
     """The traffic was made up, not recorded."""
+    in_time_order: bool = False
+    """Each window is known to follow the one before it, so the last ones are the present."""
     form: str = "array"
     """What kind of input this came from, in words."""
     warnings: tuple[str, ...] = ()

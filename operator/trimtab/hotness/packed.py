@@ -34,6 +34,7 @@ class _PhaseHeader(Model):
     dense_layers: int = Field(ge=0, le=MAX_LAYERS)
     top_k: int | None = Field(None, ge=1, le=MAX_EXPERTS)
     observed_imbalance: float | None = Field(None, ge=1)
+    in_time_order: bool = False
     generated: bool
     has_samples: bool
 
@@ -101,6 +102,7 @@ def _encode(phases: Sequence[Hotness]) -> bytes:
             phase=part.phase,
             dense_layers=part.dense_layers,
             top_k=part.top_k,
+            in_time_order=part.in_time_order,
             observed_imbalance=part.observed_imbalance and round(part.observed_imbalance, 6),
             generated=part.generated,
             has_samples=part.samples is not None,

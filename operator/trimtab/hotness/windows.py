@@ -91,6 +91,7 @@ class WindowSeries:
             observed_imbalance=parts[0].observed_imbalance if alone else None,
             recorded_under=recorded_under,
             generated=any(part.generated for part in parts),
+            in_time_order=alone and parts[0].in_time_order,
             form=parts[0].form if alone else f"{len(parts)} files",
         ).warned(
             *(warning for part in parts for warning in part.warnings),

@@ -90,6 +90,7 @@ def _joined(parts: list[_InstanceWindows], phase: Phase) -> Hotness:
         phase=phase,
         top_k=parts[0].config.top_k,
         observed_imbalance=sum(part.peak for part in parts) / sum(part.mean for part in parts),
+        in_time_order=True,
         form="collected traffic",
     )
 

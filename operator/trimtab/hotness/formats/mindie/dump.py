@@ -59,6 +59,7 @@ class MindieReader:
         return Hotness(
             interleave(series),
             phase=self.phase,
+            in_time_order=True,
             top_k=configs[0].top_k,
             samples=self._samples(instances[0], configs[0]),
             observed_imbalance=float(peak / mean) if mean else None,
