@@ -132,7 +132,7 @@ def collecting(folder, ranks=16, minutes=60):
         started = time.process_time()
         collector.poll()
         spent += time.process_time() - started
-        largest = max(largest, collector.largest_file)
+        largest = max(largest, collector.health.largest_file)
     answer = payload.encode(collector.payload(Phase.DECODE, 0))
     windows = fleet.merge({"pod": [answer]}, Phase.DECODE, ranks).hotness.windows
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

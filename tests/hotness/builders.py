@@ -3,14 +3,19 @@
 import json
 import os
 import pickle
+import time
 import zipfile
 from pathlib import Path
 
 import numpy as np
 
 from tests.engines.support import encode_table
-from trimtab.api.placement.spec import Engine
+from trimtab.api.placement.spec import Engine, Phase
+from trimtab.api.placement.summary import revision_of
+from trimtab.common.writing import write_file
+from trimtab.engines.reader import parse_table
 from trimtab.engines.table import Table
+from trimtab.hotness.collector import fleet, payload
 
 SAMPLES = Path(__file__).parents[1] / "data" / "dumps"
 LAYERS, EXPERTS, RANKS = 4, 16, 4
@@ -97,3 +102,57 @@ def write_pt(path, opcodes, storage=b"", compression=zipfile.ZIP_STORED):
 
 def _plain(value):
     return pickle.dumps(value, 2)[2:-1]
+
+
+class Plugin:
+    """One start of an engine of four devices, writing what the plugin writes and following its table as it does."""
+
+    def __init__(self, folder, engine="VLLM", run="a1", dense_rows=0, started=None):
+        self.folder, self.number, self.clock = folder, 0, started or time.time() - 600
+        self.startup = self.map = np.tile(np.arange(20) % EXPERTS, (LAYERS, 1))
+        shape = {"layers": LAYERS, "denseRows": dense_rows, "experts": EXPERTS, "devices": RANKS, "slots": 5}
+        self.report = {"version": 1, "run": run, "started": self.clock, "engine": engine, "engineVersion": "1.2.3"}
+        folder.mkdir(parents=True, exist_ok=True)
+        self.say(following=True, shape=shape, startupMap=self.startup.tolist(), map=self.map.tolist())
+
+    def say(self, **facts):
+        self.report |= facts
+        write_file(self.folder / "report.json", json.dumps(self.report).encode())
+        return self
+
+    def serve(self, windows, seconds=10, **arrays):
+        for counts in windows:
+            path = self.folder / f"window-{self.report['run']}-{self.number:08}.npz"
+            start, self.clock, self.number = self.clock, self.clock + seconds, self.number + 1
+            np.savez(path, counts=counts, physical_to_logical=self.map, start=start, time=self.clock, **arrays)
+        return self
+
+    def load(self, table):
+        """From the bytes of a table file. Its slots are taken in another order, as the plugin may."""
+        slots = parse_table(table, "table").slots[self.report["shape"]["denseRows"] :]
+        self.map, self.clock = slots.reshape(LAYERS, RANKS, -1)[:, :, ::-1].reshape(LAYERS, -1), self.clock + 1
+        applied = {"revision": revision_of(table), "since": self.clock}
+        return self.say(map=self.map.tolist(), applied=applied, pending=None)
+
+
+def even_imbalance(windows, slots):
+    """Of `windows[n, layers, experts]` under a map, counted the slow way."""
+    loads = np.zeros((len(windows), LAYERS, RANKS))
+    for (layer, device, _), expert in np.ndenumerate(slots := np.reshape(slots, (LAYERS, RANKS, -1))):
+        loads[:, layer, device] += windows[:, layer, expert] / (slots[layer] == expert).sum()
+    return loads.max(axis=2).sum() / loads.mean(axis=2).sum()
+
+
+def write_recorder_dump(path, counts):
+    """As SGLang's recorder does in mode stat."""
+    opcodes = b"}\x8c\x0dlogical_count" + tensor(counts.shape, storage="Int") + b"s"
+    return write_pt(path, opcodes, counts.astype("<i4").tobytes())
+
+
+def answer(collector, since=0):
+    collector.poll()
+    return payload.encode(collector.payload(Phase.DECODE, since))
+
+
+def merged(*pods, since=0):
+    return fleet.merge({"d0": [answer(pod, since) for pod in pods]}, Phase.DECODE, 4)

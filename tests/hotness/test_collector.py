@@ -16,9 +16,11 @@ from tests.hotness.builders import (
     LAYERS,
     SAMPLES,
     Mindie,
+    answer,
     append,
     by_expert,
     expected,
+    merged,
     shuffled_slots,
     table_bytes,
     traffic,
@@ -27,32 +29,10 @@ from trimtab.api.placement.spec import Phase
 from trimtab.api.placement.summary import revision_of
 from trimtab.common.errors import InputError
 from trimtab.hotness.collector import fleet, payload
-from trimtab.hotness.collector.history import LEVELS, SNAPSHOTS_PER_LEVEL, Snapshot, SnapshotHistory
-from trimtab.hotness.collector.sidecar import Collector
+from trimtab.hotness.collector.mindie.follower import RankFollower
+from trimtab.hotness.collector.mindie.history import LEVELS, SNAPSHOTS_PER_LEVEL, Snapshot, SnapshotHistory
 from trimtab.hotness.dumps import read
 from trimtab.hotness.formats.mindie.tail import Tail
-
-
-@pytest.fixture
-def collector():
-    started = []
-
-    def start(*arguments, **options):
-        started.append(Collector(*arguments, **options))
-        return started[-1]
-
-    yield start
-    for each in started:
-        each.close()
-
-
-def answer(collector, since=0):
-    collector.poll()
-    return payload.encode(collector.payload(Phase.DECODE, since))
-
-
-def merged(*pods, since=0):
-    return fleet.merge({"d0": [answer(pod, since) for pod in pods]}, Phase.DECODE, 4)
 
 
 def two_pods(root, **options):
@@ -105,7 +85,7 @@ def test_a_trim_cannot_put_a_file_into_the_folder_of_a_restarted_engine(collecto
     monkeypatch.setattr(Path, "replace", restart_first)
     pod = collector(tmp_path, trim_bytes=1)
     pod.poll()
-    assert (list(folder.iterdir()), pod.problems) == ([], [])
+    assert (list(folder.iterdir()), pod.health.problems) == ([], [])
 
 
 def test_every_file_stays_small_and_keeps_its_mode(collector, tmp_path):
@@ -131,7 +111,7 @@ def test_nonsense_is_reported_and_stops_neither_trimming_nor_counting(collector,
     path = engine.folder / "decode_1.csv"
     path.write_bytes(path.read_bytes().replace(b",", b"?", 1))
     pod.poll()
-    assert "decode_1.csv, line" in pod.problems[0]
+    assert "decode_1.csv, line" in pod.health.problems[0]
     assert path.stat().st_size == 0
     engine.serve(windows[8:])
     assert np.array_equal(merged(pod).hotness.totals(), windows.sum(axis=0))
@@ -233,7 +213,7 @@ def test_unsound_instances_are_left_out_and_the_rest_merged(collector, tmp_path)
     answers |= {"twice": answers["whole"] * 2, "web": [b"<html>"], "cut": [answers["whole"][0][:-9]]}
     result = fleet.merge(answers, Phase.DECODE, 4)
     assert list(result.instances) == ["other", "whole"]
-    assert np.array_equal(result.hotness.counts[1::2], by_expert(traffic(3, slots=20), shuffled_slots(1)))
+    assert np.array_equal(result.hotness.counts[:3], by_expert(traffic(3, slots=20), shuffled_slots(1)))
     reasons = {
         "cut": "damaged", "half": "ranks 2-3 are missing", "split": "different tables", "stale": "have restarted",
         "twice": "same rank", "web": "not trimtab-windows",
@@ -286,3 +266,32 @@ def test_the_command_serves_windows_metrics_and_health_until_it_is_stopped(tmp_p
         finally:
             process.terminate()
     assert process.returncode == 0
+
+
+def test_an_instance_of_another_size_than_the_placement_is_still_reported(collector, tmp_path):
+    (table := tmp_path / "table.json").write_bytes(table_bytes(shuffled_slots()))
+    Mindie(tmp_path / "dump", with_table=True).serve(traffic(3, slots=20))
+    result = fleet.merge({"d0": [answer(collector(tmp_path / "dump", table))]}, Phase.DECODE, 8)
+    report = result.reports["d0"]
+    assert (result.hotness, report.engine, report.has_plugin) == (None, "MindIE", False)
+    assert (report.layers, report.experts, report.devices, report.slots_per_device) == (4, 16, 4, 5)
+    assert report.revision == revision_of(table.read_bytes())
+
+
+def test_the_devices_are_not_guessed_from_an_idle_engine_or_half_of_its_pods(collector, tmp_path):
+    engine = two_pods(tmp_path)[0]
+    for _ in range(2):
+        report = merged(collector(tmp_path / "a")).reports["d0"]
+        assert (report.layers, report.experts, report.devices) == (4, 16, None)
+        engine.serve(traffic(3))
+
+
+def test_a_defect_in_the_collector_is_reported_and_stops_neither_it_nor_the_trimming(collector, tmp_path, monkeypatch):
+    engine, pod = Mindie(tmp_path).serve(traffic(4)), collector(tmp_path, trim_bytes=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(RankFollower, "take", lambda *_: 1 / 0)
+        pod.poll()
+    assert "ZeroDivisionError" in pod.health.problems[0]
+    assert (engine.folder / "decode_0.csv").stat().st_size == 0
+    engine.serve(traffic(3, seed=1))
+    assert np.array_equal(merged(pod).hotness.counts, traffic(3, seed=1)[1:])

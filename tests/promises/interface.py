@@ -18,7 +18,6 @@ from trimtab.api.kinds import KINDS, parse_resource
 from trimtab.cli.main import main
 from trimtab.controllers.runtime import metrics
 from trimtab.controllers.runtime.controller import controller_of
-from trimtab.hotness.collector.metrics import CollectorMetrics
 from trimtab.hotness.collector.sidecar import Collector
 from trimtab.kube.conditions import Reason
 from trimtab.kube.ownership import Key
@@ -124,7 +123,7 @@ def _metrics(scratch):
     Mindie(Path(scratch, "dump")).serve(traffic(3))
     collector = Collector(Path(scratch, "dump"), None, None, None)
     collector.poll()
-    families = [*REGISTRY.collect(), *CollectorMetrics(collector).collect()]
+    families = [*REGISTRY.collect(), *collector.collect()]
     collector.close()
     yield from (f"metric {name} gauge" for name in metrics.RESOURCE_GAUGES)
     for family in (each for each in families if each.name.startswith("trimtab")):

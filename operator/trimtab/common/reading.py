@@ -112,10 +112,8 @@ def read_yaml(path: Path) -> list[Any]:
     return parse_yaml(read_text(path, yaml_check.MAX_BYTES), path)
 
 
-def refuse_newer(document: object, newest: int, source: object) -> None:
-    """Refuses a `formatVersion` above `newest`, so that what a later release wrote is never taken for damage."""
-    version = document.get("formatVersion") if isinstance(document, dict) else None
+def refuse_newer(document: object, newest: int, source: object, key: str = "formatVersion") -> None:
+    """Refuses a version above `newest`, so that what a later release wrote is never taken for damage."""
+    version = document.get(key) if isinstance(document, dict) else None
     if isinstance(version, int) and version > newest:
-        raise InputError(
-            f"{source} has formatVersion {version!r:.20}, and this release reads up to {newest}; upgrade Trimtab."
-        )
+        raise InputError(f"{source} has {key} {version!r:.20}, and this release reads up to {newest}; upgrade Trimtab.")

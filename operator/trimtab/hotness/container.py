@@ -23,17 +23,16 @@ from trimtab.common.reading import refuse_newer
 from trimtab.hotness.limits import MAX_COUNT
 from trimtab.hotness.model import Counts
 
-VERSION = 1
 MAX_HEADER_BYTES = 1 << 20
 MAX_AXES = 4
 
 Header = TypeVar("Header", bound=Model)
 
 
-def encode(kind: bytes, header: Model, arrays: Sequence[NDArray[Any]]) -> bytes:
+def encode(kind: bytes, header: Model, arrays: Sequence[NDArray[Any]], version: int = 1) -> bytes:
     deflater = zlib.compressobj(strategy=zlib.Z_RLE)
     first = json.dumps({"header": header.dump(), "shapes": [array.shape for array in arrays]}, separators=(",", ":"))
-    pieces = [b"%s %d\n" % (kind, VERSION), deflater.compress(first.encode() + b"\n")]
+    pieces = [b"%s %d\n" % (kind, version), deflater.compress(first.encode() + b"\n")]
     for array in arrays:
         steps = array.astype(np.int64)
         steps[1:] -= array[:-1]
@@ -43,14 +42,14 @@ def encode(kind: bytes, header: Model, arrays: Sequence[NDArray[Any]]) -> bytes:
 
 
 def decode(
-    kind: bytes, content: bytes, header_type: type[Header], max_cells: int, source: object
+    kind: bytes, content: bytes, header_type: type[Header], max_cells: int, source: object, newest: int = 1
 ) -> tuple[Header, list[Counts]]:
     """Unpacks no more than `max_cells` numbers, whatever the content claims or holds."""
     first, _, stream = content.partition(b"\n")
     if not first.startswith(kind + b" "):
         raise InputError(f"{source} is not {kind.decode()} data; check where it comes from.")
     try:
-        refuse_newer({"formatVersion": int(first[len(kind) :][:20])}, VERSION, source)
+        refuse_newer({"formatVersion": int(first[len(kind) :][:20])}, newest, source)
         inflater = zlib.decompressobj()
         line, _, body = inflater.decompress(stream, MAX_HEADER_BYTES).partition(b"\n")
         document = json.loads(line)

@@ -1,4 +1,4 @@
-"""What every reader does with its numbers: checks that they are counts of all ranks, and maps slots to experts."""
+"""What every reader does with its numbers: checks that they are counts, of all ranks, and enough to plan for."""
 
 from collections.abc import Collection
 from itertools import groupby
@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from trimtab.api.placement.spec import MAX_DEVICES
 from trimtab.common.errors import InputError
 from trimtab.hotness.limits import MAX_COUNT, check_model
-from trimtab.hotness.model import Counts, Hotness
+from trimtab.hotness.model import Hotness
 
-GIVE_TABLE = "give that table with --recorded-under (in an ExpertPlacement, hotness.recordedUnder)"
 # Shares and averages are scaled up by powers of ten until a typical one is this large, so rounding costs nothing.
 PRECISE_COUNT = 1000
 # With fewer tokens for the mean expert, chance alone moves its count by over a tenth.
@@ -66,17 +65,6 @@ def check_total(counts: NDArray[Any], source: object) -> None:
     """So that no later sum can overflow."""
     if counts.sum(dtype=np.float64) > 2.0**60:
         raise InputError(f"{source} counts over 2^60 tokens in all, which no recording does; check the file.")
-
-
-def by_expert(windows: NDArray[Any], ids: NDArray[Any], experts: int) -> Counts:
-    """[n, layers, experts] from `windows[n, layers, slots]`: replicas add up, and ids from `experts` on are dropped."""
-    layers = len(ids)
-    routed = (ids < experts).ravel()
-    targets = (ids + experts * np.arange(layers)[:, None]).ravel()[routed]
-    counts = np.zeros((len(windows), layers * experts), np.int64)
-    for row, window in zip(counts, windows, strict=True):
-        np.add.at(row, targets, window.ravel()[routed].astype(np.int64, copy=False))
-    return counts.reshape(-1, layers, experts)
 
 
 def check_ranks(present: Collection[int], expected: int, source: object) -> None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from trimtab.api.placement.spec import Phase
 from trimtab.common.printable import printable
 from trimtab.common.progress import Progress
+from trimtab.hotness.timeline import ImbalanceTimeline
 
 Counts = NDArray[np.int64]
 
@@ -30,6 +31,8 @@ class Hotness:
     """[ranks, samples, layers, top_k]: the experts chosen by single tokens that each rank sent."""
     observed_imbalance: float | None = None
     """What the routed ranks really saw, under the layout that was live during the recording."""
+    timeline: tuple[ImbalanceTimeline, ...] = ()
+    """For each instance, where the input has times."""
     recorded_under: Path | None = None
     """The table that was live during the recording, as given or as found beside the dump."""
     generated: bool = False

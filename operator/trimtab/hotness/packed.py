@@ -18,6 +18,7 @@ from trimtab.common.reading import read_bytes
 from trimtab.hotness import container
 from trimtab.hotness.limits import MAX_CELLS, MAX_EXPERTS, MAX_LAYERS, check_model
 from trimtab.hotness.model import Dump, Hotness
+from trimtab.hotness.timeline import ImbalanceTimeline
 from trimtab.hotness.windows import merge_into
 
 MAGIC = b"trimtab-hotness"
@@ -37,6 +38,7 @@ class _PhaseHeader(Model):
     in_time_order: bool = False
     generated: bool
     has_samples: bool
+    timeline: tuple[ImbalanceTimeline, ...] | None = None
 
 
 class _PackedHeader(Model):
@@ -82,9 +84,9 @@ def unpack(content: bytes, source: object) -> list[Hotness]:
         check_model(layers, experts, source)
         if samples is not None and (samples.shape[2:] != (layers, part.top_k) or samples.max() >= experts):
             raise damaged
-        facts = part.model_dump(exclude={"has_samples"}, by_alias=False)
+        facts = part.model_dump(exclude={"has_samples", "timeline"}, by_alias=False)
         samples16 = None if samples is None else samples.astype(np.int16)
-        phases.append(Hotness(counts, samples=samples16, form="packed hotness", **facts))
+        phases.append(Hotness(counts, samples=samples16, timeline=part.timeline or (), form="packed hotness", **facts))
     return phases
 
 
@@ -106,6 +108,7 @@ def _encode(phases: Sequence[Hotness]) -> bytes:
             observed_imbalance=part.observed_imbalance and round(part.observed_imbalance, 6),
             generated=part.generated,
             has_samples=part.samples is not None,
+            timeline=part.timeline or None,
         )
         for part in phases
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +55,7 @@ class WindowSeries:
         self._parts: dict[Path, Hotness] = {}
         self._idle: list[Path] = []
         self._merger: WindowMerger | None = None
+        self._tokens: dict[Path, float] = {}
 
     def add(self, hotness: Hotness, path: Path) -> None:
         shape = hotness.dense_layers + hotness.layers, hotness.experts
@@ -72,6 +73,7 @@ class WindowSeries:
         for start in range(0, len(kept), step):
             block = hotness.counts[kept[start : start + step]]
             self._merger.add(np.pad(block, ((0, 0), (hotness.dense_layers, 0), (0, 0))))
+        self._tokens[path] = float(hotness.counts.sum(dtype=np.float64))
         self._parts[path] = replace(hotness, counts=hotness.counts[:0].copy())
 
     def joined(self, recorded_under: Path | None) -> Hotness:
@@ -88,7 +90,8 @@ class WindowSeries:
             counts=np.ascontiguousarray(self._merger.windows()[:, dense:]),
             dense_layers=dense,
             samples=parts[0].samples if alone else None,
-            observed_imbalance=parts[0].observed_imbalance if alone else None,
+            observed_imbalance=self._observed_imbalance(),
+            timeline=tuple(timeline for part in parts for timeline in part.timeline),
             recorded_under=recorded_under,
             generated=any(part.generated for part in parts),
             in_time_order=alone and parts[0].in_time_order,
@@ -99,22 +102,50 @@ class WindowSeries:
             *self._merger.warnings(),
         )
 
+    def _observed_imbalance(self) -> float | None:
+        """The files' own, weighted by their tokens, if each has one."""
+        busy = {path: tokens for path, tokens in self._tokens.items() if tokens}
+        seen = [imbalance for path in busy if (imbalance := self._parts[path].observed_imbalance)]
+        if len(seen) < len(busy) or len(seen) < 2:
+            return seen[0] if len(seen) == len(busy) == 1 else None
+        return float(np.average(seen, weights=list(busy.values())))
+
+
+class TimedWindows(NamedTuple):
+    counts: Counts
+    """[windows, layers, experts]"""
+    times: Counts
+    """[windows]: when each ended, in Unix milliseconds."""
+
+    def merged(self, starts: NDArray[np.intp]) -> "TimedWindows":
+        """With the windows from each of `starts` to the next added up."""
+        return TimedWindows(np.add.reduceat(self.counts, starts), np.maximum.reduceat(self.times, starts))
+
+    def at_most(self, windows: int) -> "TimedWindows":
+        return self.merged(_equal_runs(len(self.counts), windows)) if len(self.counts) > windows else self
+
 
 def merge_into(counts: Counts, windows: int) -> Counts:
     """Add up runs of neighbours, as equal in length as they can be, so that `windows` are left."""
-    return counts if windows >= len(counts) else np.add.reduceat(counts, np.arange(windows) * len(counts) // windows)
+    return counts if windows >= len(counts) else np.add.reduceat(counts, _equal_runs(len(counts), windows))
 
 
 def fold_idle(counts: Counts) -> Counts:
     """Add each nearly idle window to a busy neighbour: alone, its few tokens would look like a burst of skew."""
+    starts = busy_runs(counts)
+    return counts if len(starts) == len(counts) else np.add.reduceat(counts, starts)
+
+
+def busy_runs(counts: Counts) -> NDArray[np.intp]:
+    """Where each run of one busy window and its nearly idle neighbours starts."""
     tokens = counts.sum(axis=(1, 2), dtype=np.float64)
     if not tokens.any():
-        return counts[:0]
+        return np.zeros(0, np.intp)
     ascending = np.sort(tokens)
     typical = ascending[np.searchsorted(ascending.cumsum(), tokens.sum() / 2)]  # the window of the median token
     starts = np.flatnonzero(tokens >= IDLE_SHARE * min(typical, ascending[-min(3, len(tokens))]))
     starts[0] = 0
-    return counts if len(starts) == len(counts) else np.add.reduceat(counts, starts)
+    return starts
 
 
 def interleave(series: Sequence[Counts]) -> Counts:
@@ -126,3 +157,7 @@ def interleave(series: Sequence[Counts]) -> Counts:
         return series[0]
     moments = np.concatenate([(np.arange(len(counts)) + 0.5) / max(1, len(counts)) for counts in series])
     return np.concatenate(series)[np.argsort(moments, kind="stable")]
+
+
+def _equal_runs(length: int, runs: int) -> NDArray[np.intp]:
+    return np.arange(runs) * length // runs

@@ -1,32 +1,31 @@
 """Merges the answers of a fleet's collectors, instance by instance. Pure: the operator does the fetching."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
 from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
 from trimtab.hotness.collector import payload
-from trimtab.hotness.collector.payload import Payload, RankSnapshots
-from trimtab.hotness.counts import check_total, name_ranks, require_traffic
-from trimtab.hotness.formats.mindie.config import CONFIG_NAME, DumpConfig
-from trimtab.hotness.formats.mindie.layout import SlotLayout, layout_of
+from trimtab.hotness.collector.mindie import instance as mindie
+from trimtab.hotness.collector.payload import EngineReport as EngineReport
+from trimtab.hotness.collector.payload import InstancePayload, Payload, RankPayload
+from trimtab.hotness.counts import check_total, require_traffic
 from trimtab.hotness.limits import MAX_CELLS
-from trimtab.hotness.model import Counts, Hotness
-from trimtab.hotness.windows import fold_idle, interleave, merge_into
+from trimtab.hotness.model import Hotness
+from trimtab.hotness.timeline import MAX_POINTS, ImbalanceTimeline
+from trimtab.hotness.windows import TimedWindows, busy_runs
 
 MAX_INSTANCE_CELLS = 1 << 23
 MAX_FLEET_CELLS = MAX_CELLS // 4
-CLOCK_SKEW_MILLISECONDS = 30_000
 
 
 @dataclass(frozen=True)
 class InstanceBalance:
-    observed_imbalance: float
+    observed_imbalance: float | None
+    """Over the whole window, whichever tables it ran. None where the dump does not show the devices' loads."""
     revision: str | None
     """None when it runs no table."""
     windows: int
@@ -37,59 +36,93 @@ class Fleet:
     hotness: Hotness | None
     """None when no instance is whole, or there is too little traffic; the warnings say which."""
     instances: dict[str, InstanceBalance]
-    """Those that were used."""
+    """Those whose traffic was used."""
     newest: datetime | None
     """When the newest window ended."""
     warnings: tuple[str, ...]
-
-
-class _InstanceWindows(NamedTuple):
-    counts: Counts
-    peak: float
-    mean: float
-    config: DumpConfig
-    revision: str | None
-    newest: int
-    warnings: tuple[str, ...]
+    reports: dict[str, EngineReport] = field(default_factory=dict)
+    """Of every instance whose answers could be read, whether or not its traffic was used."""
+    timeline: tuple[ImbalanceTimeline, ...] = ()
+    """Of each instance whose dump shows its devices' loads. `hotness` carries it too, to the report."""
 
 
 def merge(payloads: Mapping[str, Sequence[bytes]], phase: Phase, devices: int) -> Fleet:
-    """`payloads` has each instance's answers, one for each pod. An instance needs at least `devices` ranks."""
-    used: dict[str, _InstanceWindows] = {}
+    """`payloads` has each instance's answers, one for each pod. A MindIE instance needs at least `devices` ranks."""
+    reports: dict[str, EngineReport] = {}
+    timelines: list[ImbalanceTimeline] = []
+    used: dict[str, _InstanceTraffic] = {}
     warnings: list[str] = []
     for name in sorted(payloads):
         try:
-            traffic = _traffic(_decode(payloads[name], phase), devices, MAX_FLEET_CELLS // len(payloads))
+            pods = _decode(payloads[name], phase)
+            ranks = [pod for pod in pods if isinstance(pod, RankPayload)]
+            if (whole := _leader(pods)) is None:
+                reports[name] = mindie.report_of(ranks)
+                whole = mindie.join(ranks, devices)
+            reports[name] = whole.report
+            if whole.timeline.points:
+                timeline = whole.timeline.thinned(max(2, MAX_POINTS // len(payloads)))
+                timelines.append(timeline.model_copy(update={"instance": name}))
+            used[name] = _InstanceTraffic.of(whole, MAX_FLEET_CELLS // len(payloads))
+            warnings += [f"Instance {name}: {problem}" for problem in whole.problems]
         except InputError as error:
             warnings.append(f"Instance {name} was left out. {error}")
-        else:
-            used[name] = traffic
-            warnings += [f"Instance {name}: {warning}" for warning in traffic.warnings]
-    shapes = [traffic.counts.shape[1:] for traffic in used.values()]
-    for name in [name for name, traffic in used.items() if traffic.counts.shape[1:] != max(shapes, key=shapes.count)]:
+    shapes = [traffic.shape for traffic in used.values()]
+    for name in [name for name, traffic in used.items() if traffic.shape != max(shapes, key=shapes.count)]:
         warnings.append(f"Instance {name} was left out. It serves another model than the rest; narrow the selector.")
         del used[name]
     if not used:
-        return Fleet(None, {}, None, tuple(warnings) or ("No pod answered; check the selector and the port.",))
+        warnings = warnings or ["No pod answered; check the selector and the port."]
+        return Fleet(None, {}, None, tuple(warnings), reports, tuple(timelines))
     try:
-        hotness = require_traffic(_joined(list(used.values()), phase), "The collected traffic")
+        hotness = require_traffic(_joined(list(used.values()), phase, tuple(timelines)), "The collected traffic")
         warnings += hotness.warnings
     except InputError as error:
         hotness = None
         warnings.append(str(error))
     instances = {
-        name: InstanceBalance(part.peak / part.mean, part.revision, len(part.counts)) for name, part in used.items()
+        name: InstanceBalance(traffic.observed_imbalance, reports[name].revision, len(traffic.windows.counts))
+        for name, traffic in used.items()
     }
-    newest = datetime.fromtimestamp(max(part.newest for part in used.values()) / 1000, UTC)
-    return Fleet(hotness, instances, newest, tuple(warnings))
+    newest = datetime.fromtimestamp(max(int(traffic.windows.times.max()) for traffic in used.values()) / 1000, UTC)
+    return Fleet(hotness, instances, newest, tuple(warnings), reports, tuple(timelines))
 
 
-def _joined(parts: list[_InstanceWindows], phase: Phase) -> Hotness:
+@dataclass(frozen=True, eq=False)
+class _InstanceTraffic:
+    windows: TimedWindows
+    dense_layers: int
+    top_k: int | None
+    observed_imbalance: float | None
+
+    @classmethod
+    def of(cls, whole: InstancePayload, max_cells: int) -> "_InstanceTraffic":
+        if whole.windows is None or not whole.windows.counts.any():
+            causes = filter(None, [whole.report.problem, *whole.problems])
+            raise InputError(" ".join(["It served no requests within the window.", *causes]))
+        check_total(whole.windows.counts, "It")
+        busy = whole.windows.merged(busy_runs(whole.windows.counts))
+        windows = busy.at_most(max(1, max_cells // busy.counts[0].size))
+        return cls(windows, whole.report.dense_layers, whole.top_k, whole.observed_imbalance)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.windows.counts.shape[1:]
+
+
+def _joined(parts: list[_InstanceTraffic], phase: Phase, timeline: tuple[ImbalanceTimeline, ...]) -> Hotness:
+    """The windows of all instances in order of time. They are not added up: each waits for its own busiest device."""
+    counts, times = (np.concatenate(arrays) for arrays in zip(*(part.windows for part in parts), strict=True))
+    seen = [(part.observed_imbalance, float(part.windows.counts.sum())) for part in parts if part.observed_imbalance]
     return Hotness(
-        interleave([part.counts for part in parts]),
+        counts[np.argsort(times, kind="stable")],
+        max(part.dense_layers for part in parts),
         phase=phase,
-        top_k=parts[0].config.top_k,
-        observed_imbalance=sum(part.peak for part in parts) / sum(part.mean for part in parts),
+        top_k=parts[0].top_k,
+        observed_imbalance=sum(imbalance * tokens for imbalance, tokens in seen) / sum(tokens for _, tokens in seen)
+        if len(seen) == len(parts)
+        else None,
+        timeline=timeline,
         in_time_order=True,
         form="collected traffic",
     )
@@ -99,69 +132,17 @@ def _decode(answers: Sequence[bytes], phase: Phase) -> list[Payload]:
     pods, room = [], MAX_INSTANCE_CELLS
     for answer in answers:
         pod = payload.decode(answer, room, "A collector's answer")
-        if pod.phase is not phase:
+        if isinstance(pod, RankPayload) and pod.phase is not phase:
             raise InputError(f"A collector answered for {pod.phase.lower()}, not {phase.lower()}.")
-        room -= pod.cells + (pod.table.slots.size if pod.table else 0)
+        room -= pod.cells
         pods.append(pod)
     return pods
 
 
-def _traffic(pods: list[Payload], devices: int, max_cells: int) -> _InstanceWindows:
-    ranks = _whole_group(pods, devices)
-    config = next((pod.config for pod in pods if pod.config), None)
-    if config is None:
-        raise InputError(f"No pod has {CONFIG_NAME}; mount the folder of MINDIE_EXPERT_HOTPOT_DUMP_PATH in rank 0's.")
-    layout, revision = _layout([pod for pod in pods if pod.ranks], config, ranks)
-    windows, newest = _aligned([ranks[rank] for rank in layout.ranks], config.layers)
-    check_total(windows, "It")
-    counts = fold_idle(layout.by_expert(windows))
-    if not len(counts):
-        raise InputError("It served no requests within the window.")
-    peak, mean = layout.peak_and_mean(windows)
-    warnings = (*_problems(pods), *layout.replica_warnings(windows, "in the window"))
-    counts = merge_into(counts, max(1, max_cells // counts[0].size))
-    return _InstanceWindows(counts, float(peak), float(mean), config, revision, newest, warnings)
-
-
-def _whole_group(pods: list[Payload], devices: int) -> dict[int, RankSnapshots]:
-    ranks = {number: rank for pod in pods for number, rank in pod.ranks.items()}
-    if len(ranks) < sum(len(pod.ranks) for pod in pods):
-        raise InputError("Two of its pods report the same rank; give each instance a workload of its own.")
-    if not ranks:
-        raise InputError(" ".join(["It has written no counters for this phase yet.", *_problems(pods)]))
-    if missing := [number for number in range(max(devices, max(ranks) + 1)) if number not in ranks]:
-        fix = _problems(pods) or ["Check that every pod is up and runs the collector, and topology.devices."]
-        raise InputError(" ".join([f"Its {name_ranks(missing)} missing.", *fix]))
-    return ranks
-
-
-def _layout(pods: list[Payload], config: DumpConfig, ranks: dict[int, RankSnapshots]) -> tuple[SlotLayout, str | None]:
-    """The config says whether the engine loaded a table; a collector only sees that one is mounted."""
-    widths = {number: rank.counters.shape[2] for number, rank in ranks.items()}
-    if not config.table_path:
-        return layout_of(config, widths, None, "Its dump"), None
-    if len(revisions := {pod.revision or "none" for pod in pods}) > 1:
-        raise InputError(f"Its pods run different tables ({', '.join(sorted(revisions))}); restart them together.")
-    if pods[0].table is None:
-        raise InputError(" ".join(["It runs a table; give that file to the collector with --table.", *_problems(pods)]))
-    return layout_of(config, widths, pods[0].table, "Its dump"), pods[0].revision
-
-
-def _aligned(ranks: list[RankSnapshots], layers: int) -> tuple[Counts, int]:
-    """[windows, layers, columns] between the snapshots that all ranks have, and when the last was written."""
-    if odd := [rank.counters.shape[1] for rank in ranks if rank.counters.shape[1] != layers]:
-        raise InputError(f"A pod counts {odd[0]} layers and the model has {layers}; give its collector --layers.")
-    if max(rank.started for rank in ranks) > min(int(rank.times[-1]) for rank in ranks) + CLOCK_SKEW_MILLISECONDS:
-        raise InputError("Some of its pods have restarted and others have not; restart them together.")
-    common = reduce(np.intersect1d, [rank.numbers for rank in ranks])
-    if len(common) < 2:
-        idle = all(len(rank.numbers) < 2 for rank in ranks)
-        raise InputError("It served no requests within the window." if idle else "Its pods share no window yet.")
-    places = [np.searchsorted(rank.numbers, common) for rank in ranks]
-    counters = np.concatenate([rank.counters[place] for rank, place in zip(ranks, places, strict=True)], axis=2)
-    newest = min(int(rank.times[place[-1]]) for rank, place in zip(ranks, places, strict=True))
-    return np.diff(counters, axis=0), newest
-
-
-def _problems(pods: list[Payload]) -> list[str]:
-    return [problem for pod in pods for problem in pod.problems][: payload.MAX_PROBLEMS]
+def _leader(pods: list[Payload]) -> InstancePayload | None:
+    """The answer of the pod that counts for the whole instance, if its engine has one; the others add nothing."""
+    whole = [pod for pod in pods if isinstance(pod, InstancePayload)]
+    loaded = [pod for pod in whole if pod.report.layers]
+    if len(loaded) > 1:
+        raise InputError("Two of its pods each count for a whole instance; give each instance a workload of its own.")
+    return next(iter(loaded or whole), None)

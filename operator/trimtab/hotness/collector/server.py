@@ -13,7 +13,6 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from trimtab.api.placement.spec import Phase
 from trimtab.common.errors import InputError
 from trimtab.hotness.collector import payload
-from trimtab.hotness.collector.metrics import CollectorMetrics
 from trimtab.hotness.collector.sidecar import Collector
 
 STUCK_SECONDS = 120
@@ -26,7 +25,7 @@ class CollectorServer(socketserver.ThreadingTCPServer):
     def __init__(self, collector: Collector, host: str, port: int) -> None:
         self.collector = collector
         self.registry = CollectorRegistry()
-        self.registry.register(CollectorMetrics(collector))
+        self.registry.register(collector)
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             super().__init__((host, port), _Handler)
@@ -46,7 +45,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(HTTPStatus.OK, generate_latest(self.server.registry), CONTENT_TYPE_LATEST)
         elif path != "/healthz":
             self._send(HTTPStatus.NOT_FOUND, f"Try {payload.WINDOWS_PATH}, /metrics or /healthz.\n".encode())
-        elif time.monotonic() - self.server.collector.heartbeat < STUCK_SECONDS:
+        elif time.monotonic() - self.server.collector.health.heartbeat < STUCK_SECONDS:
             self._send(HTTPStatus.OK, b"ok\n")
         else:
             self._send(HTTPStatus.SERVICE_UNAVAILABLE, b"The dump folder is no longer being read.\n")

@@ -13,13 +13,14 @@ from trimtab.api.placement.spec import Engine
 from trimtab.common.errors import InputError
 from trimtab.common.reading import encoding_of, read_at, read_bytes, read_json
 from trimtab.engines.reader import read_table
-from trimtab.hotness.counts import GIVE_TABLE, by_expert, checked_counts
+from trimtab.hotness.counts import checked_counts
 from trimtab.hotness.formats import numpy_file, sglang
 from trimtab.hotness.formats.archive import open_archive
 from trimtab.hotness.formats.torch_file import Tensor, TorchFile
 from trimtab.hotness.formats.totals import read_matrix
-from trimtab.hotness.limits import MAX_JSON_BYTES, check_model
+from trimtab.hotness.limits import MAX_JSON_BYTES
 from trimtab.hotness.model import Dump, Hotness
+from trimtab.hotness.slots import GIVE_TABLE, from_slots
 
 FORMS = "a MindIE dump folder, a CSV of totals, a vLLM-Ascend or SGLang .pt, SGLang JSON, .npy or .npz"
 _SUFFIXES = (".csv", ".tsv", ".pt", ".pth", ".npy", ".npz")
@@ -113,10 +114,7 @@ def _from_bare_array(values: NDArray[Any], path: Path, recorded_under: Path | No
     """By expert, or by slot as vLLM-Ascend holds its load: [layers, ranks, slots], perhaps for several passes."""
     table = read_table(recorded_under, Engine.VLLM_ASCEND) if recorded_under and values.ndim in (3, 4) else None
     if table and values.size and values.shape[-3:] == table.slots[: values.shape[-3]].shape:
-        ids = table.slots[: values.shape[-3]].reshape(values.shape[-3], -1)
-        check_model(len(ids), int(ids.max()) + 1, recorded_under)
-        by_slot = _from_array(values.reshape(-1, *ids.shape), path)
-        return replace(by_slot, counts=by_expert(by_slot.counts, ids, int(ids.max()) + 1))
+        return from_slots(values, table.slots[: values.shape[-3]], path)
     hotness = None if values.ndim == 4 else _from_array(values, path)
     if hotness is None or _counts_by_slot(hotness.counts):
         fix = f"the table given has the shape {table.slots.shape}, so give the right one" if table else GIVE_TABLE

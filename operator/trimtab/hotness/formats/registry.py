@@ -8,6 +8,7 @@ from typing import Protocol
 from trimtab.common.reading import read_at
 from trimtab.hotness import packed
 from trimtab.hotness.formats import arrays
+from trimtab.hotness.formats.plugin import dump as plugin
 from trimtab.hotness.model import Dump, Hotness
 
 
@@ -21,11 +22,11 @@ class HotnessFormat(Protocol):
         """The recordings that these files hold, in order, each with the file or folder that messages should name."""
 
 
-FORMATS: tuple[HotnessFormat, ...] = (packed, arrays)
+FORMATS: tuple[HotnessFormat, ...] = (packed, plugin, arrays)
 
 
 def format_of(path: Path) -> HotnessFormat | None:
-    head = read_at(path, 0, arrays.HEAD_BYTES)
+    head = read_at(path, 0, arrays.HEAD_BYTES) if path.exists() else b""  # the plugin deletes its oldest windows
     return next((known for known in FORMATS if known.recognises(path, head)), None)
 
 

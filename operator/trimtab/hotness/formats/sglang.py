@@ -1,6 +1,8 @@
 """SGLang's expert distribution recorder: `logical_count`, and the per-pass files that each rank writes."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,21 +10,42 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trimtab.common.errors import InputError
-from trimtab.hotness.counts import by_expert, check_ranks, checked_counts
+from trimtab.hotness.counts import check_ranks, checked_counts
 from trimtab.hotness.formats.torch_file import TorchFile, too_many_records
 from trimtab.hotness.limits import MAX_CELLS, check_model
 from trimtab.hotness.model import Counts, Hotness
+from trimtab.hotness.slots import by_expert
 
 COUNT_KEY = "logical_count"
 MAP_KEY = "last_physical_to_logical_map"
 MAX_PASSES = 50_000
+# So many counts, of so many values, share no factor by chance.
+_EVIDENCE_COUNTS, _EVIDENCE_VALUES = 64, 4
 
 
 def from_logical_count(values: NDArray[Any], source: object) -> Hotness:
     """SGLang has a row for every hidden layer, so the leading rows without load are the dense layers."""
     counts, warnings = checked_counts(values, source)
     dense = int(counts.any(axis=(0, 2)).argmax())
-    return Hotness(counts[:, dense:], dense, form="SGLang counts", warnings=warnings)
+    hotness = Hotness(counts[:, dense:], dense, form="SGLang counts", warnings=warnings)
+    return hotness if warnings else counted_once(hotness, source)
+
+
+def counted_once(hotness: Hotness, source: object) -> Hotness:
+    """Without an all-to-all backend every rank counts every token, and SGLang adds the ranks up. This undoes that."""
+    counts = hotness.counts
+    ranks = 0
+    for window in counts:
+        if (ranks := math.gcd(ranks, int(np.gcd.reduce(window, axis=None)))) == 1:
+            return hotness
+    seen = counts[counts > 0][: 1 << 16]
+    # A factor of five is more likely from rounding than from a number of ranks.
+    if ranks % 5 == 0 or len(seen) < _EVIDENCE_COUNTS or len(np.unique(seen)) < _EVIDENCE_VALUES:
+        return hotness
+    return replace(hotness, counts=counts // ranks).warned(
+        f"{source}: every count is a multiple of {ranks}, as when {ranks} ranks with no all-to-all backend each count "
+        f"every token, so the counts were divided by {ranks}. The balance is the same."
+    )
 
 
 class PassRecords:

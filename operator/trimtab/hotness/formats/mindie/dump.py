@@ -15,12 +15,13 @@ from trimtab.engines.reader import read_table
 from trimtab.engines.table import Table
 from trimtab.hotness.formats.mindie.config import CONFIG_NAME, DumpConfig, read_config
 from trimtab.hotness.formats.mindie.counter_file import CounterFile, ends_whole, read_samples
-from trimtab.hotness.formats.mindie.layout import SlotLayout, layout_of, ran_without
+from trimtab.hotness.formats.mindie.layout import layout_of, ran_without
 from trimtab.hotness.formats.mindie.rank_files import InstanceFiles
 from trimtab.hotness.formats.mindie.snapshots import SnapshotBatch
 from trimtab.hotness.formats.mindie.tail import was_trimmed
 from trimtab.hotness.limits import MAX_CELLS
 from trimtab.hotness.model import Counts, Dump, Hotness
+from trimtab.hotness.slots import SlotLayout
 from trimtab.hotness.windows import WindowMerger, fold_idle, interleave
 
 BATCH_CELLS = 1 << 20
@@ -96,7 +97,7 @@ class MindieReader:
         routed = [files[rank] for rank in layout.ranks]
         for windows in self._windows(routed, layout, instance.place):
             merger.add(windows)
-            loads += layout.peak_and_mean(windows)
+            loads += layout.peak_and_mean(windows).sum(axis=1)
             self.dump.progress("Reading the dump", routed[0].offset, routed[0].path.stat().st_size)
         if not merger.seen:
             raise InputError(

@@ -1,56 +1,16 @@
 """Which expert each column of a MindIE dump counts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from trimtab.common.errors import InputError
 from trimtab.engines.table import Table
-from trimtab.hotness.counts import GIVE_TABLE, by_expert, check_ranks
+from trimtab.hotness.counts import check_ranks
 from trimtab.hotness.formats.mindie.config import DumpConfig
 from trimtab.hotness.limits import MAX_SLOTS
 from trimtab.hotness.model import Counts
-
-UNEVEN_REPLICAS = 1.05
-
-
-@dataclass(frozen=True, eq=False)
-class SlotLayout:
-    """The columns of one instance's routed ranks, side by side."""
-
-    ids: Counts
-    """[layers, columns]: the expert in each slot; the id `experts` is the shared expert."""
-    experts: int
-    ranks: range
-    """The routed ranks; those before them hold only the shared expert."""
-    starts: Counts
-    """[routed ranks]: each one's first column."""
-
-    def by_expert(self, windows: Counts) -> Counts:
-        return by_expert(windows, self.ids, self.experts)
-
-    def peak_and_mean(self, windows: NDArray[Any]) -> NDArray[np.float64]:
-        """The loads of the busiest and of the mean rank, each summed over `windows[n, layers, columns]`."""
-        loads = np.add.reduceat(windows, self.starts, axis=2)
-        return np.array([loads.max(axis=2).sum(dtype=np.float64), loads.sum(dtype=np.float64) / len(self.ranks)])
-
-    def replica_warnings(self, windows: Counts, source: object) -> tuple[str, ...]:
-        """Says so when the engine favoured some replicas enough to matter."""
-        total = windows.sum(axis=0, keepdims=True)
-        per_replica = by_expert(total, self.ids, self.experts + 1)[0] / np.maximum(
-            1, by_expert(np.ones_like(total), self.ids, self.experts + 1)[0]
-        )
-        seen, mean = self.peak_and_mean(total)
-        even, _ = self.peak_and_mean(np.take_along_axis(per_replica, self.ids, axis=1)[None])
-        if seen <= UNEVEN_REPLICAS * even:
-            return ()
-        return (
-            f"{source}: replicas of one expert got unequal shares. Over the whole recording the imbalance was "
-            f"{seen / mean:.2f}, where an even split predicts {even / mean:.2f}.",
-        )
+from trimtab.hotness.slots import GIVE_TABLE, SlotLayout, by_expert
 
 
 def layout_of(config: DumpConfig, widths: Mapping[int, int], table: Table | None, source: object) -> SlotLayout:

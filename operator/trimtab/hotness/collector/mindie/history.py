@@ -7,10 +7,11 @@ whose number is a multiple of 2^j. Every rank of every pod therefore keeps the s
 from collections import deque
 from typing import NamedTuple
 
+from trimtab.hotness.collector.payload import MAX_SNAPSHOTS
 from trimtab.hotness.model import Counts
 
 LEVELS = 14  # the coarsest reaches back a million snapshots: about five days of decoding
-SNAPSHOTS_PER_LEVEL = 129
+SNAPSHOTS_PER_LEVEL = MAX_SNAPSHOTS
 
 
 class Snapshot(NamedTuple):

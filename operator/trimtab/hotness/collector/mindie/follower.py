@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from trimtab.common.errors import InputError
-from trimtab.hotness.collector.history import Snapshot, SnapshotHistory
+from trimtab.hotness.collector.mindie.history import Snapshot, SnapshotHistory
 from trimtab.hotness.collector.payload import RankSnapshots
 from trimtab.hotness.formats.mindie.counter_file import parse_counters
 from trimtab.hotness.formats.mindie.snapshots import SnapshotCutter
