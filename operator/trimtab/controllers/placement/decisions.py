@@ -72,12 +72,13 @@ def decide_solve(snapshot: SolveSnapshot) -> SolveDecision:
         return SolveDecision(bool(before and before.solving), before)
     objection = reason_not_to_solve(snapshot) if fleet.hotness else "No usable traffic yet."
     instances = list(fleet.instances.values()) if fleet.hotness else []
+    observed = [each.observed_imbalance for each in instances if each.observed_imbalance]
     seen = Observation(
         checked_at=snapshot.now,
         inputs=snapshot.request,
         solving=objection is None,
         message=" ".join([objection or "Solving for fresh traffic.", *fleet.warnings[:3]]),
-        imbalance=round(fmean(each.observed_imbalance for each in instances), 4) if instances else None,
+        imbalance=round(fmean(observed), 4) if observed else None,
         instances=len(instances),
         newest_window_at=fleet.newest or (before.newest_window_at if before else None),
     )
