@@ -33,13 +33,19 @@ spec:
     - name: After
       type: number
       jsonPath: .status.summary.imbalance.after
-    - name: Bound
+    - name: Latest
       type: number
-      jsonPath: .status.summary.imbalance.lowerBound
-      priority: 1
+      jsonPath: .status.imbalance.live
     - name: Proposed
       type: string
       jsonPath: .status.proposedRevision
+    - name: Observed
+      type: number
+      jsonPath: .status.observation.imbalance
+      priority: 1
+    - name: Bound
+      type: number
+      jsonPath: .status.summary.imbalance.lowerBound
       priority: 1
     - name: Rollout
       type: string
@@ -392,23 +398,102 @@ spec:
                 description: What happens to serving pods when the table changes.
                 properties:
                   strategy:
-                    description: Restart moves workloads labelled trimtab.dev/placement=<name> to the table, one instance
-                      at a time.
+                    description: Restart moves the workloads labelled trimtab.dev/placement=<name> to the table, one instance
+                      at a time. Live has the plugin in the pods with that label move the weights while they serve.
                     enum:
                     - None
                     - Restart
+                    - Live
                     type: string
                     default: None
                   readyTimeout:
-                    description: How long an instance may take to come back ready before it is put back and the rollout stops.
+                    description: How long an instance may take to come back ready, or to confirm a live change, before it
+                      is put back.
                     maxLength: 21
                     pattern: ^([0-9]{1,6}[smh]){1,3}$
                     type: string
                     default: 30m
+                  live:
+                    description: 'The pace and gates of `strategy: Live`, in place of `rebalance`''s: such a change costs
+                      seconds.'
+                    properties:
+                      interval:
+                        description: How often the live table is scored on fresh traffic.
+                        maxLength: 21
+                        pattern: ^([0-9]{1,6}[smh]){1,3}$
+                        type: string
+                        default: 1m
+                      cooldown:
+                        description: The least time between two tables.
+                        maxLength: 21
+                        pattern: ^([0-9]{1,6}[smh]){1,3}$
+                        type: string
+                        default: 5m
+                      minGainPercent:
+                        description: A new table must lower the imbalance by this share, or the current one stays.
+                        maximum: 100
+                        minimum: 0
+                        type: integer
+                        default: 1
+                      maxMovedPercent:
+                        description: The largest share of slots that may get an expert which their device did not hold before.
+                        maximum: 100
+                        minimum: 0
+                        type: integer
+                        default: 100
+                    type: object
+                    default:
+                      interval: 1m
+                      cooldown: 5m
+                      minGainPercent: 1
+                      maxMovedPercent: 100
+                  minAvailable:
+                    description: Instances that must stay ready while another restarts.
+                    minimum: 0
+                    type: integer
+                    default: 0
+                  group:
+                    maxLength: 40
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: Placements of one group in this namespace, such as prefill and decode, take turns.
+                  windows:
+                    description: 'A change begins only while one of these is open. Default: at any time.'
+                    items:
+                      description: A recurring stretch of time.
+                      properties:
+                        schedule:
+                          description: When it opens, in cron's five fields.
+                          maxLength: 100
+                          type: string
+                        duration:
+                          description: How long it stays open.
+                          maxLength: 21
+                          pattern: ^([0-9]{1,6}[smh]){1,3}$
+                          type: string
+                        timeZone:
+                          description: A name from the tz database, such as Asia/Shanghai.
+                          maxLength: 64
+                          type: string
+                          default: UTC
+                      required:
+                      - schedule
+                      - duration
+                      type: object
+                    maxItems: 16
+                    type: array
+                    default: []
                 type: object
                 default:
                   strategy: None
                   readyTimeout: 30m
+                  live:
+                    cooldown: 5m
+                    interval: 1m
+                    maxMovedPercent: 100
+                    minGainPercent: 1
+                  minAvailable: 0
+                  windows: []
               job:
                 description: Size, place and identity of the Job's pods.
                 properties:

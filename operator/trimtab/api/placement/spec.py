@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from trimtab.api.base import Duration, Model, Rule
 from trimtab.api.cluster import HardwareName
 from trimtab.api.job import JobOptions
+from trimtab.api.placement.rollout import LiveRollout, Rollout
 from trimtab.api.placement.status import PlacementStatus
 from trimtab.api.placement.summary import PlacementSummary, Revision
 from trimtab.api.references import ConfigMapRef, VolumeRef
@@ -166,15 +167,6 @@ class Rebalance(Model):
     """The largest share of slots that may get an expert which their device did not hold before."""
 
 
-class Rollout(Model):
-    """What happens to serving pods when the table changes."""
-
-    strategy: Literal["None", "Restart"] = "None"
-    """Restart moves workloads labelled trimtab.dev/placement=<name> to the table, one instance at a time."""
-    ready_timeout: Duration = "30m"
-    """How long an instance may take to come back ready before it is put back and the rollout stops."""
-
-
 class PlacementSpec(Model):
     """The traffic to place for, the devices to place on, and how a new table reaches them."""
 
@@ -205,6 +197,11 @@ class PlacementSpec(Model):
     suspend: bool = False
     """Pauses solving, repair and rollout."""
 
+    @property
+    def pace(self) -> Rebalance | LiveRollout:
+        """The interval, cooldown and gates that apply."""
+        return self.rollout.live if self.rollout.strategy == "Live" else self.rebalance
+
 
 class ExpertPlacement(Resource):
     """Places MoE experts on devices from their measured hotness, and publishes the table as a ConfigMap."""
@@ -218,8 +215,10 @@ class ExpertPlacement(Resource):
         Column("Revision", ".status.revision"),
         Column("Before", ".status.summary.imbalance.before", "number"),
         Column("After", ".status.summary.imbalance.after", "number"),
+        Column("Latest", ".status.imbalance.live", "number"),
+        Column("Proposed", ".status.proposedRevision"),
+        Column("Observed", ".status.observation.imbalance", "number", wide=True),
         Column("Bound", ".status.summary.imbalance.lowerBound", "number", wide=True),
-        Column("Proposed", ".status.proposedRevision", wide=True),
         Column("Rollout", ".status.rollout.state", wide=True),
     )
 
@@ -230,6 +229,11 @@ class ExpertPlacement(Resource):
     def report_name(self) -> str:
         """The ConfigMap with the files of the last solve that engines do not read."""
         return self.output_names()[1]
+
+    @property
+    def assignment_name(self) -> str:
+        """The ConfigMap from which each pod's collector takes its table, under `strategy: Live`."""
+        return f"{self.output_name}-live"
 
     @classmethod
     def outputs_of(cls, name: str) -> list[str]:
