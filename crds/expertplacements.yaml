@@ -209,6 +209,7 @@ spec:
                     - a3-node
                     - a100
                     - h100
+                    - h200
                     - h800
                     type: string
                     default: a2

@@ -91,6 +91,7 @@ spec:
                     - a3-node
                     - a100
                     - h100
+                    - h200
                     - h800
                     type: string
                   devices:
@@ -392,6 +393,7 @@ spec:
                         - qwen3-30b-a3b
                         - qwen3-235b-a22b
                         - deepseek-v3
+                        - kimi-k2
                         type: string
                         description: A well-known model.
                       config:

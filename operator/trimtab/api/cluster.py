@@ -10,7 +10,7 @@ from trimtab.api.references import FileSource
 
 MAX_CLUSTER_DEVICES = 1 << 20
 
-HardwareName = Literal["a2", "a3", "a3-node", "a100", "h100", "h800"]
+HardwareName = Literal["a2", "a3", "a3-node", "a100", "h100", "h200", "h800"]
 
 
 class CollectiveAlgorithm(StrEnum):

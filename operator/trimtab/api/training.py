@@ -26,6 +26,7 @@ Preset = Literal[
     "qwen3-30b-a3b",
     "qwen3-235b-a22b",
     "deepseek-v3",
+    "kimi-k2",
 ]
 
 

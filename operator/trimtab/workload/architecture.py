@@ -105,5 +105,7 @@ PRESETS: dict[str, dict[str, object]] = {
     "qwen3-235b-a22b": _gated(94, 4096, 12288, 64, 151936, expert_ffn=1536, **_QWEN3_MOE),
     "deepseek-v3": _gated(61, 7168, 18432, 128, 129280, head_size=128, latent_attention={})
     | {"experts": 256, "top_k": 8, "expert_ffn": 2048, "shared_expert_ffn": 2048, "dense_layers": 3},
+    "kimi-k2": _gated(61, 7168, 18432, 64, 163840, head_size=128, latent_attention={})
+    | {"experts": 384, "top_k": 8, "expert_ffn": 2048, "shared_expert_ffn": 2048, "dense_layers": 1},
 }
 """Fields of `ModelShape`, by preset."""

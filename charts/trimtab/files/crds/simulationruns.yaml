@@ -93,6 +93,7 @@ spec:
                     - a3-node
                     - a100
                     - h100
+                    - h200
                     - h800
                     type: string
                   devices:
@@ -394,6 +395,7 @@ spec:
                         - qwen3-30b-a3b
                         - qwen3-235b-a22b
                         - deepseek-v3
+                        - kimi-k2
                         type: string
                         description: A well-known model.
                       config:
@@ -1328,6 +1330,7 @@ spec:
                       - a3-node
                       - a100
                       - h100
+                      - h200
                       - h800
                       type: string
                     maxItems: 256
