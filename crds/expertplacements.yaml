@@ -81,9 +81,176 @@ spec:
                 - MindIE
                 - VLLMAscend
                 - SGLang
+                - VLLM
+                - TensorRTLLM
                 type: string
                 description: The engine that loads the table; decides its format and rules.
                 default: MindIE
+              engineVersion:
+                pattern: ^v?[0-9]{1,6}[.][0-9]{1,6}[-+._a-zA-Z0-9]{0,40}$
+                type: string
+                description: 'The engine''s version, such as "0.35.0"; chooses the table''s format and the engine''s choice
+                  of replica. Default: for VLLMAscend, those up to 0.23.'
+              model:
+                description: The model that is served. Hotness and tables must match it, and it gives the dense and draft
+                  layers.
+                properties:
+                  preset:
+                    enum:
+                    - gpt-7b
+                    - gpt-13b
+                    - gpt-22b
+                    - gpt-175b
+                    - llama-7b
+                    - llama-65b
+                    - llama3-8b
+                    - llama3-70b
+                    - llama3-405b
+                    - mixtral-8x7b
+                    - qwen3-30b-a3b
+                    - qwen3-235b-a22b
+                    - deepseek-v3
+                    - kimi-k2
+                    type: string
+                    description: A well-known model.
+                  config:
+                    description: A Hugging Face config.json.
+                    properties:
+                      configMap:
+                        description: In a ConfigMap (up to 1 MiB).
+                        properties:
+                          name:
+                            description: Name of the ConfigMap.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          key:
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                            description: 'One key of the ConfigMap. Default: all of them, as the files of a folder.'
+                        required: &id001
+                        - name
+                        type: object
+                      volume:
+                        description: On a volume, which a Job mounts read-only.
+                        properties:
+                          claimName:
+                            description: Name of the claim.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          path:
+                            description: 'A file or folder inside the volume. Default: its root.'
+                            maxLength: 1024
+                            type: string
+                            default: ''
+                        required: &id002
+                        - claimName
+                        type: object
+                        x-kubernetes-validations:
+                        - &id003
+                          message: path must be relative to the volume and must not contain '..'
+                          rule: '!self.path.startsWith(''/'') && !(''/'' + self.path + ''/'').contains(''/../'')'
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of configMap, volume
+                      rule: '[has(self.configMap), has(self.volume)].filter(x, x).size() == 1'
+                  layers:
+                    maximum: 1024
+                    minimum: 1
+                    type: integer
+                    description: Transformer layers.
+                  hidden:
+                    maximum: 1048576
+                    minimum: 1
+                    type: integer
+                    description: Hidden size.
+                  ffn:
+                    maximum: 1048576
+                    minimum: 1
+                    type: integer
+                    description: 'Inner width of a dense MLP. Default: 4 x hidden.'
+                  heads:
+                    maximum: 4096
+                    minimum: 1
+                    type: integer
+                    description: Attention heads.
+                  kvHeads:
+                    maximum: 4096
+                    minimum: 1
+                    type: integer
+                    description: 'Key and value heads; fewer than `heads` is grouped-query attention. Default: heads.'
+                  headSize:
+                    maximum: 1048576
+                    minimum: 1
+                    type: integer
+                    description: 'Size of one head. Default: hidden / heads.'
+                  vocab:
+                    maximum: 16777216
+                    minimum: 1
+                    type: integer
+                    description: 'Vocabulary size. Default: 51200.'
+                  gatedMLP:
+                    type: boolean
+                    description: 'Whether MLPs have three matrices, as with SwiGLU. Default: false.'
+                  tiedEmbeddings:
+                    type: boolean
+                    description: 'Whether the output layer shares the embedding''s weights. Default: true unless gatedMLP,
+                      as in GPT and LLaMA.'
+                  experts:
+                    maximum: 65536
+                    minimum: 0
+                    type: integer
+                    description: 'Routed experts in each MoE layer. Default: 0, a dense model.'
+                  topK:
+                    maximum: 65536
+                    minimum: 1
+                    type: integer
+                    description: 'Routed experts that each token visits. Default: 2.'
+                  expertFFN:
+                    maximum: 1048576
+                    minimum: 1
+                    type: integer
+                    description: 'Inner width of one routed expert. Default: ffn.'
+                  sharedExpertFFN:
+                    maximum: 1048576
+                    minimum: 0
+                    type: integer
+                    description: 'Inner width of all shared experts together. Default: 0.'
+                  denseLayers:
+                    maximum: 1024
+                    minimum: 0
+                    type: integer
+                    description: 'Leading layers of a MoE model that have a dense MLP. Default: 0.'
+                  latentAttention:
+                    description: Set for DeepSeek-style attention.
+                    properties:
+                      queryRank:
+                        description: Width of the compressed query; 0 if queries are not compressed.
+                        maximum: 1048576
+                        minimum: 0
+                        type: integer
+                        default: 1536
+                      kvRank:
+                        description: Width of the compressed keys and values.
+                        maximum: 1048576
+                        minimum: 1
+                        type: integer
+                        default: 512
+                      ropeSize:
+                        description: Rotary dimensions that each query and key head has on top of `headSize`.
+                        maximum: 1048576
+                        minimum: 0
+                        type: integer
+                        default: 64
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: set preset or config, not both
+                  rule: '!(has(self.preset) && has(self.config))'
+                - message: set preset, or config, or all of layers, hidden and heads
+                  rule: has(self.preset) || has(self.config) || (has(self.layers) && has(self.hidden) && has(self.heads))
               phase:
                 enum:
                 - Decode
@@ -107,8 +274,7 @@ spec:
                         pattern: ^[-._a-zA-Z0-9]+$
                         type: string
                         description: 'One key of the ConfigMap. Default: all of them, as the files of a folder.'
-                    required: &id001
-                    - name
+                    required: *id001
                     type: object
                   volume:
                     description: A dump on a volume, read by a Job.
@@ -123,12 +289,10 @@ spec:
                         maxLength: 1024
                         type: string
                         default: ''
-                    required:
-                    - claimName
+                    required: *id002
                     type: object
                     x-kubernetes-validations:
-                    - message: path must be relative to the volume and must not contain '..'
-                      rule: '!self.path.startsWith(''/'') && !(''/'' + self.path + ''/'').contains(''/../'')'
+                    - *id003
                   collectors:
                     description: Live traffic.
                     properties:
@@ -305,8 +469,8 @@ spec:
                 maximum: 64
                 minimum: 0
                 type: integer
-                description: 'The model''s dense layers, before its MoE layers. SGLang''s table has rows for them; the others
-                  leave them out. Default: as the hotness says.'
+                description: 'The model''s dense layers, before its MoE layers. SGLang''s table has rows for them, and vLLM
+                  and TensorRT-LLM count them. Default: as `model` or the hotness says.'
               solver:
                 description: How to search for the table.
                 properties:
@@ -759,11 +923,14 @@ spec:
                       engine:
                         description: The engine that it was made for.
                         type: string
+                      engineVersion:
+                        type: string
+                        description: That engine's version, if one was given.
                       layers:
                         description: MoE layers that the traffic covered.
                         type: integer
                       denseLayers:
-                        description: Rows in front of those, for SGLang.
+                        description: Dense layers in front of those, if the table has rows for them or counts them.
                         type: integer
                       draftLayers:
                         description: Rows after those, for MTP.

@@ -10,7 +10,7 @@ from trimtab.tasks.task import Inputs
 
 
 def encode_table(table, engine, version=None):
-    return adapter_for(engine).format.encode(table)
+    return adapter_for(engine, version).format.encode(table)
 
 
 def document(layers):

@@ -1,17 +1,27 @@
 """What Trimtab needs to know of an engine. An adapter subclasses the protocol, and overrides what is special to it."""
 
+import re
 from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from trimtab.api.placement.spec import Phase, SharedMode, Split
+from trimtab.api.placement.spec import TABLE_KEY, Phase, SharedMode, Split
 from trimtab.api.placement.summary import TableLayout
+from trimtab.common.reading import decode, parse_json
 from trimtab.engines.document import Document, Rows
 from trimtab.engines.rules import ExpectedShape
 from trimtab.engines.table import Slots, Table, default_layer
+
+Release = tuple[int, ...]
+
+
+def release_of(version: str | None) -> Release:
+    """The leading numbers of a version, so that a release candidate counts as its release: v0.35.0rc1 is (0, 35, 0)."""
+    numbers = re.match(r"v?([0-9]{1,9}(\.[0-9]{1,9})*)", version or "")
+    return tuple(map(int, numbers[1].split("."))) if numbers else ()
 
 
 class Dispatch(StrEnum):
@@ -44,16 +54,45 @@ class TableFormat(Protocol):
     flat: bool = False
     """It does not say how many devices share the slots."""
     has_dense_rows: bool = False
-    """It has a row for every hidden layer, and none for draft layers."""
+    """It has a row for every hidden layer."""
+    numbers_layers: bool = False
+    """It has rows for MoE layers only, and gives each its index among all hidden layers."""
+    has_draft_rows: bool = True
+    counts_draft_as_moe: bool = False
+    """A draft layer is just one more row, which does no harm if the engine runs none."""
+
+    @property
+    def config_map_key(self) -> str:
+        return Path(TABLE_KEY).with_suffix(self.suffix).name
+
+    def recognises(self, content: bytes) -> bool:
+        """For a format that is not JSON: whether its `load` is the one for this file."""
+        return False
+
+    def load(self, content: bytes, source: object) -> Any:
+        return parse_json(decode(content, source), source)
 
     def rows(self, document: Document, source: object) -> Rows: ...
+
+    def first_layer(self, document: Document) -> int:
+        return 0
+
+    def draft_layers(self, document: Document) -> int:
+        """How many of the last rows the file marks as a draft model's."""
+        return 0
 
     def encode(self, table: Table) -> bytes: ...
 
     def table(self, slots: Slots, layout: TableLayout) -> Table:
         """The whole table for `slots` [MoE and draft layers, routed devices, slots], with dense rows if it has any."""
         dense = [default_layer(layout.experts, *slots.shape[1:])] * (layout.dense_layers * self.has_dense_rows)
-        return Table(np.array([*dense, *slots]), layout.shared_devices, has_dense_rows=self.has_dense_rows)
+        return Table(
+            np.array([*dense, *slots]),
+            layout.shared_devices,
+            has_dense_rows=self.has_dense_rows,
+            first_layer=layout.dense_layers * self.numbers_layers,
+            draft_layers=layout.draft_layers,
+        )
 
     def expected_shape(self, layout: TableLayout) -> ExpectedShape:
         rows = layout.dense_layers * self.has_dense_rows + layout.layers
@@ -70,6 +109,8 @@ class EngineAdapter(Protocol):
 
     engine: str
     """Its value of `spec.engine`."""
+    since: Release = ()
+    """The first version that this adapter is for."""
     title: str
     """Its name in messages."""
     format: TableFormat
@@ -78,6 +119,10 @@ class EngineAdapter(Protocol):
     """Some of its settings send tokens to the nearest replica instead."""
     places_shared_expert: bool = False
     """Its table can mix the shared expert in, or give it devices of its own."""
+
+    def version_warnings(self, version: str | None, setting: str) -> Iterable[str]:
+        """What the user of a table for this version should know. `setting` is what they call the version."""
+        return ()
 
     def shared_devices(self, rows: Rows) -> int:
         """How many leading devices the engine takes to hold only the shared expert."""

@@ -22,13 +22,15 @@ class TableCheck:
     warnings: list[str]
 
 
-def check_file(path: Path, adapter: EngineAdapter | None, expected: ExpectedShape) -> TableCheck:
+def check_file(path: Path, engine: str | None, version: str | None, expected: ExpectedShape) -> TableCheck:
     """Everything that is wrong with a file. Raises `InputError` only if it holds no lists of expert ids at all."""
     content = read_bytes(path, reader.MAX_TABLE_BYTES)
-    file = TableFile.parse(content, path, adapter)
-    adapter = adapter or file.adapter
+    file = TableFile.parse(content, path, engine)
+    adapter = file.adapter_for(engine, version)
     faults = document_faults(adapter, file)
     warnings = list(adapter.file_warnings(path, file.document)) if adapter is file.adapter else []
+    if version:
+        warnings += adapter.version_warnings(version, "--engine-version")
     if reader.loadable(content, path) != content:
         warnings.append("the file starts with a byte-order mark, which JSON loaders refuse; save it as plain UTF-8.")
     shared_devices = 0 if expected.shared_expert is SharedMode.INTERNAL else file.adapter.shared_devices(file.rows)
@@ -49,6 +51,8 @@ def document_faults(adapter: EngineAdapter, file: TableFile) -> list[str]:
     """What the engine refuses in a file's format, keys and counts."""
     if (key := file.adapter.format.key) == adapter.format.key:
         return list(adapter.document_faults(file.document))
+    if file.adapter.engine == adapter.engine:
+        return [f"the file is in the format of another version of {adapter.engine}; make a table for this version."]
     return [
         f"the file is in the format of {reader.engines_that_read(key)}, which {adapter.title} does not read; "
         f"make a table for {adapter.title}."

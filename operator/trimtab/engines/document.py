@@ -2,8 +2,10 @@
 
 import json
 import reprlib
+from collections.abc import Iterator
 from typing import Any
 
+from trimtab.api.placement.spec import MAX_DEVICES
 from trimtab.common.errors import InputError
 
 MAX_TABLE_LAYERS = 1024
@@ -26,6 +28,40 @@ def flat_rows(holder: Any, key: str, source: object) -> Rows:
     return [
         [expert_ids(layer, f"{source}: layer {index}")] for index, layer in enumerate(layers_at(holder, key, source))
     ]
+
+
+def on_stated_devices(rows: Rows, document: Document, key: str, source: object) -> Rows:
+    """Layers of one device, cut into as many devices as `key` says."""
+    devices = document.get(key)
+    if type(devices) is not int or not 1 <= devices <= MAX_DEVICES:
+        raise InputError(f"{source} needs {key}, as a whole number from 1 to {MAX_DEVICES}; mend it or make it again.")
+    cut = []
+    for index, (ids,) in enumerate(rows):
+        slots, rest = divmod(len(ids), devices)
+        if rest:
+            raise InputError(
+                f"{source}: layer {index} has {len(ids)} slots, which the {devices} devices of its {key} cannot share "
+                "equally; mend it or make it again."
+            )
+        cut.append([ids[start : start + slots] for start in range(0, len(ids), slots)])
+    return cut
+
+
+def in_layer_order(numbers: list[Any], rows: Rows, source: object) -> Rows:
+    """Rows sorted by their index in the model."""
+    whole = all(type(number) is int and 0 <= number < MAX_TABLE_LAYERS for number in numbers)
+    if not whole or not len(numbers) == len(set(numbers)) == len(rows):
+        raise InputError(
+            f"{source} numbers its {len(rows)} layers {reprlib.repr(numbers)}; each needs a whole number of its own, "
+            f"below {MAX_TABLE_LAYERS}."
+        )
+    return [row for _, row in sorted(zip(numbers, rows, strict=True))]
+
+
+def missing_layer_numbers(numbers: list[int]) -> Iterator[str]:
+    """A warning if a layer between the first and the last has no row."""
+    if missing := set(range(min(numbers), max(numbers))) - set(numbers):
+        yield f"it has no row for layer {min(missing)}, so the engine stops unless that layer is dense."
 
 
 def layers_at(holder: Any, key: str, source: object) -> list[Any]:

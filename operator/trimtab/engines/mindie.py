@@ -23,6 +23,7 @@ class LayerList(TableFormat):
     """msit's format: a list of layers, each a list of devices. Engines go by position, not by the ids in it."""
 
     key = "layer_list"
+    counts_draft_as_moe = True
 
     def rows(self, document: Document, source: object) -> Rows:
         layers = layers_at(document, self.key, source)

@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from trimtab.common.errors import InputError
-from trimtab.common.reading import decode, encoding_of, parse_json, read_bytes
+from trimtab.common.reading import decode, encoding_of, read_bytes
 from trimtab.engines.adapter import EngineAdapter
 from trimtab.engines.document import MAX_TABLE_SLOTS, Document, Rows, check_limit
-from trimtab.engines.registry import ADAPTERS, adapter_for
+from trimtab.engines.registry import ADAPTERS, adapter_for, loader_of
 from trimtab.engines.table import Table
 
 MAX_TABLE_BYTES = 256 << 20
@@ -28,19 +28,26 @@ class TableFile:
     """The engine that was asked for if it has this format, or else the first that has."""
 
     @classmethod
-    def parse(cls, content: bytes, source: object, wanted: EngineAdapter | None = None) -> Self:
-        document = parse_json(decode(content, source), source)
+    def parse(cls, content: bytes, source: object, engine: str | None = None) -> Self:
+        document = loader_of(content).load(content, source)
         keys = document if isinstance(document, dict) else {}
-        adapter = next((one for one in (wanted, *ADAPTERS) if one and one.format.key in keys), None)
-        if adapter is None:
+        adapters = [adapter for adapter in ADAPTERS if adapter.format.key in keys]
+        if not adapters:
             known = ", ".join(f"{key} ({engines_that_read(key)})" for key in sorted({a.format.key for a in ADAPTERS}))
             raise InputError(
                 f"{source} is not an expert table: it has none of the keys {known}, in lower case as engines need. "
                 "Give a file such as decode_global_deployment.json."
             )
+        adapter = next((adapter for adapter in adapters if adapter.engine == engine), adapters[0])
         rows = adapter.format.rows(document, source)
         check_limit(sum(len(ids) for layer in rows for ids in layer), MAX_TABLE_SLOTS, "slots", source)
         return cls(source, document, rows, adapter)
+
+    def adapter_for(self, engine: str | None, version: str | None) -> EngineAdapter:
+        """The adapter that was asked for. What was left out is as the file's format suggests."""
+        if version is None and engine in (None, self.adapter.engine):
+            return self.adapter
+        return adapter_for(engine or self.adapter.engine, version)
 
     def table(self, shared_devices: int | None = None) -> Table:
         """The table in the file. No format states `shared_devices`, so by default they are inferred."""
@@ -49,7 +56,9 @@ class TableFile:
         if faults := self.uneven_rows(shared_devices):
             raise InputError(f"{self.source}: {faults[0]}")
         slots = np.array([layer[shared_devices:] for layer in self.rows], dtype=np.int64)
-        return Table(slots, shared_devices, self.adapter.format.flat, self.adapter.format.has_dense_rows)
+        form = self.adapter.format
+        first_layer, draft_layers = form.first_layer(self.document), form.draft_layers(self.document)
+        return Table(slots, shared_devices, form.flat, form.has_dense_rows, first_layer, draft_layers)
 
     def uneven_rows(self, shared_devices: int) -> list[str]:
         """A fault for each layer or device that is not of the others' size."""
@@ -70,8 +79,8 @@ class TableFile:
         return faults
 
 
-def read_table_file(path: Path, wanted: EngineAdapter | None = None) -> TableFile:
-    return TableFile.parse(read_bytes(path, MAX_TABLE_BYTES), path, wanted)
+def read_table_file(path: Path, engine: str | None = None) -> TableFile:
+    return TableFile.parse(read_bytes(path, MAX_TABLE_BYTES), path, engine)
 
 
 def read_table(path: Path, engine: str | None = None) -> Table:
@@ -80,7 +89,7 @@ def read_table(path: Path, engine: str | None = None) -> Table:
 
 
 def parse_table(content: bytes, source: object, engine: str | None = None) -> Table:
-    return TableFile.parse(content, source, adapter_for(engine) if engine else None).table()
+    return TableFile.parse(content, source, engine).table()
 
 
 def loadable(content: bytes, source: object) -> bytes:

@@ -16,6 +16,7 @@ class ExpertLocation(TableFormat):
     key = "physical_to_logical_map"
     flat = True
     has_dense_rows = True
+    has_draft_rows = False
 
     def rows(self, document: Document, source: object) -> Rows:
         return flat_rows(document, self.key, source)

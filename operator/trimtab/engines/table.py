@@ -23,6 +23,10 @@ class Table:
     """From a format that marks no devices: `slots` has one device until `on_devices` cuts it."""
     has_dense_rows: bool = False
     """From a format with a row for every hidden layer, which does not mark the dense ones."""
+    first_layer: int = 0
+    """The model's index of the first row, in a format that numbers its layers."""
+    draft_layers: int = 0
+    """The last rows, in a format that marks them as a draft model's."""
 
     @property
     def layers(self) -> int:

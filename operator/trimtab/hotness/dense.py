@@ -11,7 +11,7 @@ DEEPSEEK = (58, 256)
 DEEPSEEK_WITH_DRAFT = (59, 256)
 DENSE_LAYERS = {DEEPSEEK: 3, (60, 384): 1, (59, 160): 1, (26, 64): 1}
 """By MoE layers and experts: DeepSeek-V3 and R1, Kimi K2, DeepSeek-V2 and V2-Lite."""
-DRAFT_LEFT_OUT = "Layer 58 is taken for DeepSeek's draft layer, for which SGLang takes no row."
+DRAFT_LEFT_OUT = "Layer 58 is taken for DeepSeek's draft layer, for which the table has no row."
 
 
 def possibly_dense_layers(hotness: Hotness) -> int:

@@ -7,8 +7,9 @@ from pydantic import AwareDatetime
 
 from trimtab.api import labels
 from trimtab.api.config_map import content, files_of
-from trimtab.api.placement.spec import TABLE_KEY, ExpertPlacement
+from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.api.placement.summary import PlacementSummary, revision_of
+from trimtab.engines import table_in, table_key
 from trimtab.kube.client import Object
 from trimtab.kube.ownership import Key, annotations_of
 from trimtab.kube.records import Record
@@ -35,12 +36,12 @@ class Revision:
 
     @property
     def files(self) -> dict[str, bytes]:
-        return {TABLE_KEY: self.table}
+        return {table_key(self.table): self.table}
 
     @classmethod
     def within(cls, config_map: Object) -> "Revision | None":
         """The revision in a revision's ConfigMap or a mirror; None if the table or its record was tampered with."""
-        table, record = files_of(config_map).get(TABLE_KEY, b""), SolveRecord.on(config_map)
+        table, record = table_in(files_of(config_map)) or b"", SolveRecord.on(config_map)
         return cls(table, record) if record and revision_of(table) == record.summary.revision else None
 
     def config_map(self, owner: Key, annotation: str = labels.RECORD) -> Object:

@@ -13,17 +13,23 @@ from trimtab.api.placement.status import PlacementStatus
 from trimtab.api.placement.summary import PlacementSummary, Revision
 from trimtab.api.references import ConfigMapRef, VolumeRef
 from trimtab.api.resource import Column, Resource
+from trimtab.api.training import ModelShape
 
 MAX_DEVICES = 4096
 TABLE_KEY = "expert_map.json"
+"""A table's name in its ConfigMap. One that is not JSON has its own suffix."""
+VERSION_PATTERN = r"^v?[0-9]{1,6}[.][0-9]{1,6}[-+._a-zA-Z0-9]{0,40}$"
 
 Device = Annotated[int, Field(ge=0, lt=MAX_DEVICES)]
+EngineVersion = Annotated[str, Field(pattern=VERSION_PATTERN)]
 
 
 class Engine(StrEnum):
     MINDIE = "MindIE"
     VLLM_ASCEND = "VLLMAscend"
     SGLANG = "SGLang"
+    VLLM = "VLLM"
+    TENSORRT_LLM = "TensorRTLLM"
 
 
 class Phase(StrEnum):
@@ -172,6 +178,11 @@ class PlacementSpec(Model):
 
     engine: Engine = Engine.MINDIE
     """The engine that loads the table; decides its format and rules."""
+    engine_version: EngineVersion | None = None
+    """The engine's version, such as "0.35.0"; chooses the table's format and the engine's choice of replica.
+    Default: for VLLMAscend, those up to 0.23."""
+    model: ModelShape | None = None
+    """The model that is served. Hotness and tables must match it, and it gives the dense and draft layers."""
     phase: Phase = Phase.DECODE
     """The phase whose traffic is used."""
     hotness: HotnessSource
@@ -182,8 +193,8 @@ class PlacementSpec(Model):
     draft_layers: int = Field(0, ge=0, le=16)
     """MTP layers to add because the hotness lacks them."""
     dense_layers: int | None = Field(None, ge=0, le=64)
-    """The model's dense layers, before its MoE layers. SGLang's table has rows for them; the others leave them out.
-    Default: as the hotness says."""
+    """The model's dense layers, before its MoE layers. SGLang's table has rows for them, and vLLM and
+    TensorRT-LLM count them. Default: as `model` or the hotness says."""
     solver: Solver = Solver()
     rebalance: Rebalance = Rebalance()
     approval: Literal["Automatic", "Manual"] = "Automatic"

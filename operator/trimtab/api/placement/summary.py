@@ -39,10 +39,12 @@ class TableLayout(Model):
 
     engine: str
     """The engine that it was made for."""
+    engine_version: str | None = None
+    """That engine's version, if one was given."""
     layers: int
     """MoE layers that the traffic covered."""
     dense_layers: int = 0
-    """Rows in front of those, for SGLang."""
+    """Dense layers in front of those, if the table has rows for them or counts them."""
     draft_layers: int = 0
     """Rows after those, for MTP."""
     experts: int

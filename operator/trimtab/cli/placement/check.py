@@ -12,7 +12,6 @@ from trimtab.common.errors import InputError
 from trimtab.engines import rules
 from trimtab.engines.checking import check_file
 from trimtab.engines.document import MAX_EXPERT_ID
-from trimtab.engines.registry import adapter_for
 from trimtab.engines.table import Table
 
 MAX_LISTED = 20
@@ -20,7 +19,8 @@ MAX_LISTED = 20
 
 @click.command()
 @click.argument("path", metavar="TABLE", type=click.Path(path_type=Path))
-@click.option("--engine", type=Spelling(Engine), help="Whose rules to apply. Default: mindie or sglang, by the format.")
+@click.option("--engine", type=Spelling(Engine), help="Whose rules to apply. Default: by the format.")
+@shared.engine_version_option
 @click.option("--experts", type=click.IntRange(1, MAX_EXPERT_ID), metavar="E", help="The model's routed experts.")
 @click.option(
     "--layers",
@@ -32,12 +32,12 @@ MAX_LISTED = 20
 @click.option("--devices", type=shared.DEVICE_COUNT, metavar="N", help="The whole expert-parallel group.")
 @click.option("--shared-expert", type=Spelling(SharedMode), help="Where the shared expert is meant to run.")
 @json_option
-def check(path: Path, engine: Engine | None, as_json: bool, **model: Any) -> None:
+def check(path: Path, engine: Engine | None, engine_version: str | None, as_json: bool, **model: Any) -> None:
     """Check TABLE against an engine's loading rules, and against as much of the model as is given."""
     if model["draft_layers"] and model["layers"] is None:
         raise InputError("--draft-layers needs --layers, since a table does not mark its draft layers.")
     expected = rules.ExpectedShape(**model)
-    result = check_file(path, adapter_for(engine) if engine else None, expected)
+    result = check_file(path, engine, engine_version, expected)
     shape = _shape(result.table, expected) if result.table and not result.faults else {}
     warn(f"{path}: {warning}" for warning in result.warnings)
     if as_json:

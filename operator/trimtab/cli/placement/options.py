@@ -1,12 +1,17 @@
 """The options that `place`, `score` and `check` share."""
 
+import re
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
-from trimtab.api.placement.spec import MAX_DEVICES, DeviceSpeed, InstanceTopology, Split
+from trimtab.api.placement.spec import MAX_DEVICES, VERSION_PATTERN, DeviceSpeed, InstanceTopology, Split
+from trimtab.api.training import ModelShape
 from trimtab.cli.terminal import Spelling
+from trimtab.workload.architecture import PRESETS, Architecture
+from trimtab.workload.huggingface import read_config
+from trimtab.workload.job import resolve_model
 
 DEVICE_COUNT = click.IntRange(1, MAX_DEVICES)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -23,6 +28,30 @@ class Speed(click.ParamType[DeviceSpeed]):
             return self.fail(f"{value!r} is not a device and a whole percent from 1 to 1000, such as 3=80.", param, ctx)
 
 
+def _checked_version(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    if value is not None and not re.fullmatch(VERSION_PATTERN, value):
+        raise click.BadParameter(f"{value!r} is not a version such as 0.35.0.")
+    return value
+
+
+def _model(ctx: click.Context, param: click.Parameter, value: str | None) -> Architecture | None:
+    if value is None:
+        return None
+    if value.lower() in PRESETS:
+        return resolve_model(ModelShape.parse({"preset": value.lower()}, "--model"))
+    path = Path(value) / "config.json" if Path(value).is_dir() else Path(value)
+    if not path.exists():
+        presets = ", ".join(name for name, sizes in PRESETS.items() if sizes.get("experts"))
+        raise click.BadParameter(f"there is no file {path}; give a Hugging Face config.json, or one of {presets}.")
+    return resolve_model(ModelShape.parse(read_config(path), path))
+
+
+engine_version_option = click.option(
+    "--engine-version", metavar="V", callback=_checked_version, help="Chooses the format and rules, such as 0.35.0."
+)
+model_option = click.option(
+    "--model", metavar="PRESET|FILE", callback=_model, help="The model, or its config.json. INPUT must match it."
+)
 nodes_option = click.option("--nodes", type=DEVICE_COUNT, metavar="N", help="Default: derived from the hardware.")
 hardware_option = click.option(
     "--hardware",

@@ -31,6 +31,8 @@ from trimtab.tasks.placement.previous import LiveTable, interpret
 from trimtab.tasks.placement.request import Request
 
 FLAGS = {
+    "engineVersion": "--engine-version",
+    "model": "--model",
     "topology.devices": "--devices",
     "topology.excludedDevices": "--exclude-device",
     "topology.deviceSpeeds": "--device-speed",
@@ -65,6 +67,8 @@ PATH = click.Path(path_type=Path)
 )
 @click.option("-o", "--output", type=shared.FOLDER, metavar="DIR", help="The folder for the table. Default: this one.")
 @click.option("--engine", type=Spelling(Engine), default="mindie", help="Decides the table's format and rules.")
+@shared.engine_version_option
+@shared.model_option
 @click.option("--algorithm", type=Spelling(Algorithm), default="level2", help="level1 is quick and level2 is best.")
 @shared.split_option
 @shared.hardware_option
@@ -86,7 +90,7 @@ PATH = click.Path(path_type=Path)
     "--dense-layers",
     type=click.IntRange(0, 64),
     metavar="N",
-    help="The model's dense layers, before its MoE layers. Default: as INPUT says.",
+    help="The model's dense layers, before its MoE layers. Default: as --model or INPUT says.",
 )
 @click.option(
     "--routing-groups",
@@ -130,7 +134,7 @@ def place(
     as_json: bool,
     **wishes: Any,
 ) -> None:
-    """Place experts on devices from the hotness dump INPUT, and write <phase>_global_deployment.json."""
+    """Place experts on devices from the hotness dump INPUT, and write <phase>_global_deployment.<suffix>."""
     request = _request(**wishes)
     if previous is None and (previous_devices or request.rebalance != Rebalance()):
         warn(["With no --previous, there is no table to stay close to or to keep, so this one is made afresh."])
@@ -179,4 +183,6 @@ def _request(shared_expert: SharedMode, shared_devices: int | None, **wishes: An
         Rebalance(min_gain_percent=wishes["min_gain_percent"], max_moved_percent=wishes["max_moved_percent"]),
         wishes["dense_layers"],
         FLAGS,
+        wishes["engine_version"],
+        wishes["model"],
     )

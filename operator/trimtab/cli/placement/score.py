@@ -12,7 +12,6 @@ from trimtab.cli.terminal import Spelling, json_option, print_json, progress_bar
 from trimtab.common.errors import InputError
 from trimtab.engines.adapter import Dispatch
 from trimtab.engines.reader import read_table_file
-from trimtab.engines.registry import adapter_for
 from trimtab.engines.table import Table
 from trimtab.hotness import dumps
 from trimtab.tasks.placement.score import Rater, describe
@@ -22,8 +21,9 @@ from trimtab.tasks.placement.score import Rater, describe
 @click.argument("path", metavar="TABLE", type=click.Path(path_type=Path))
 @dump_options
 @click.option("--engine", type=Spelling(Engine), help="Whose choice of replica to assume. Default: by TABLE's format.")
+@shared.engine_version_option
 @shared.split_option
-@click.option("--devices", type=shared.DEVICE_COUNT, metavar="N", help="Needed for SGLang's format, which omits it.")
+@click.option("--devices", type=shared.DEVICE_COUNT, metavar="N", help="Needed for the formats that omit it.")
 @shared.hardware_option
 @shared.nodes_option
 @shared.speed_option
@@ -36,6 +36,7 @@ def score(
     recorded_under: Path | None,
     skip_windows: int,
     engine: Engine | None,
+    engine_version: str | None,
     split: Split,
     devices: int | None,
     speeds: tuple[DeviceSpeed, ...],
@@ -44,13 +45,12 @@ def score(
     **cluster: Any,
 ) -> None:
     """Rate the expert table TABLE on the traffic in INPUT."""
-    adapter = adapter_for(engine) if engine else None
-    file = read_table_file(path, adapter)
+    file = read_table_file(path, engine)
     table = _on_devices(file.table(), devices, path)
     if speeds and (last := max(speed.device for speed in speeds)) >= table.devices:
         raise InputError(f"--device-speed names device {last}, but {path} has devices 0 to {table.devices - 1}.")
     topology = InstanceTopology(devices=table.devices, device_speeds=list(speeds), **cluster)
-    dispatch = Dispatch.of(adapter or file.adapter, split)
+    dispatch = Dispatch.of(file.adapter_for(engine, engine_version), split)
     with progress_bar() as progress:
         hotness = dumps.read(dump, phase, recorded_under, skip_windows, progress)
     rating, warnings = Rater(table, path, topology, dispatch, top_k).rate(hotness)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from trimtab.api.config_map import content, fitted
-from trimtab.api.placement.spec import TABLE_KEY, ExpertPlacement
+from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.api.placement.summary import PlacementSummary
 from trimtab.api.resource import Summary
 from trimtab.controllers.placement import collectors, decisions
@@ -12,6 +12,7 @@ from trimtab.controllers.placement.decisions import SolveDecision, SolveSnapshot
 from trimtab.controllers.placement.ledger import Ledger
 from trimtab.controllers.runtime import compute
 from trimtab.controllers.runtime.context import ReconcileContext
+from trimtab.engines import TABLE_KEYS, table_in
 from trimtab.hotness.packed import pack
 from trimtab.kube import config_maps
 from trimtab.kube.conditions import Reason, Stalled, Working
@@ -105,7 +106,7 @@ def _solve(
         summary=summary,
         warnings=_store_report(context, result) + brief(result.warnings),
     )
-    ledger.add(revision := Revision(result.files[TABLE_KEY], record))
+    ledger.add(revision := Revision(table_in(result.files) or b"", record))
     if kept:
         context.events.append(Event("NotRebalanced", summary.kept_because or "The solver found the live table again."))
     else:
@@ -119,7 +120,7 @@ def _store_report(context: ReconcileContext[ExpertPlacement], result: Result[Sum
     Like the tables it has no owner reference: a recreated placement does not solve again, and would be left without.
     """
     name = context.resource.report_name
-    files, left_out = fitted({key: raw for key, raw in result.files.items() if key != TABLE_KEY})
+    files, left_out = fitted({key: raw for key, raw in result.files.items() if key not in TABLE_KEYS})
     try:
         found = config_maps.read_own(context.client, context.key, name)
     except Stalled as error:

@@ -22,6 +22,7 @@ from trimtab.placement.scoring import (
     score,
     with_shared_expert,
 )
+from trimtab.tasks.placement.model import hotness_of_model
 from trimtab.tasks.placement.request import Request, layout_for
 
 
@@ -34,7 +35,9 @@ class PlacementContext:
 
     @classmethod
     def of(cls, request: Request, hotness: Hotness) -> Self:
-        if request.dense_layers is not None:
+        if request.model:
+            hotness = hotness_of_model(hotness, request.model, request.name("model"))
+        elif request.dense_layers is not None:
             hotness = with_dense_layers(hotness, request.dense_layers, request.name("denseLayers"))
         layout, assumptions = layout_for(request, hotness)
         return cls(request, hotness, layout, tuple(assumptions))
@@ -45,7 +48,7 @@ class PlacementContext:
 
     @cached_property
     def counts(self) -> Counts:
-        """[windows, MoE and draft layers, experts and a mixed shared expert]. Draft layers have no load."""
+        """[windows, MoE and draft layers, experts and a mixed shared expert]. Unrecorded draft layers are 0."""
         return self._counts(self.layout.mixed)
 
     @cached_property
@@ -115,11 +118,12 @@ class PlacementContext:
         )
 
     def _counts(self, mixed: bool) -> Counts:
-        counts = self.hotness.counts[:, : self.layout.layers]
+        rows = self.layout.layers + self.layout.draft_layers
+        counts = self.hotness.counts[:, :rows]
         if mixed:
             counts = with_shared_expert(counts, self.request.shared_expert.top_k or self.hotness.top_k or USUAL_TOP_K)
-        if self.layout.draft_layers:
-            counts = np.pad(counts, ((0, 0), (0, self.layout.draft_layers), (0, 0)))
+        if unrecorded := rows - counts.shape[1]:
+            counts = np.pad(counts, ((0, 0), (0, unrecorded), (0, 0)))
         return np.ascontiguousarray(counts)
 
     def _routing_groups(self) -> Slots | None:

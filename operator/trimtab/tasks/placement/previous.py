@@ -14,6 +14,7 @@ from trimtab.engines import reader, rules
 from trimtab.engines.checking import document_faults, table_faults
 from trimtab.engines.table import Slots, Table
 from trimtab.placement.problem import EMPTY
+from trimtab.tasks.placement.model import check_table_of_model
 from trimtab.tasks.placement.request import Request
 
 _SHAPE = {
@@ -69,7 +70,7 @@ class Previous:
 
 def interpret(live: LiveTable, request: Request, wanted: TableLayout) -> Previous:
     """Raises `InputError` if the table cannot be read, or is for another model."""
-    file = reader.TableFile.parse(live.content, live.source, request.adapter)
+    file = reader.TableFile.parse(live.content, live.source, request.engine)
     layout = live.summary.layout if live.summary else None
     table = file.table(layout.shared_devices if layout else None)
     if table.flat:
@@ -78,15 +79,17 @@ def interpret(live: LiveTable, request: Request, wanted: TableLayout) -> Previou
     elif live.devices not in (None, table.devices):
         raise InputError(f"{live.source} is for {table.devices} devices, not {live.devices}; leave that number out.")
     layout = layout or _guess_layout(table, file.adapter.engine, wanted)
+    if request.model:
+        check_table_of_model(layout, live.source, request.model, request.name("model"))
     if layout.experts != wanted.experts:
         raise InputError(
             f"{live.source} places {layout.experts} experts a layer, but the hotness has {wanted.experts}; "
             "give a table of the same model."
         )
     rows = wanted.layers + wanted.draft_layers
-    slots = table.slots[layout.dense_layers :][:rows]
+    slots = table.slots[layout.dense_layers * table.has_dense_rows :][:rows]
     slots = np.pad(slots, ((0, rows - len(slots)), (0, 0), (0, 0)), constant_values=EMPTY)
-    misfit = _other_shape(layout, wanted)
+    misfit = _other_shape(layout, wanted) or _other_version(layout, wanted, file.adapter is request.adapter)
     if misfit is None:
         expected = rules.ExpectedShape(wanted.experts, shared_expert=request.shared_expert.mode)
         faults = document_faults(request.adapter, file) + table_faults(request.adapter, table, expected)
@@ -99,6 +102,13 @@ def _other_shape(old: TableLayout, new: TableLayout) -> str | None:
         if getattr(old, name) != getattr(new, name):
             return f"{words[0].upper()}{words[1:]} changed from {getattr(old, name)} to {getattr(new, name)}."
     return "Other devices are excluded now." if old.ranks != new.ranks else None
+
+
+def _other_version(old: TableLayout, new: TableLayout, same_format: bool) -> str | None:
+    """Merely stating the version that a table was made for anyway is no reason to restart anything."""
+    if old.engine_version and new.engine_version and old.engine_version != new.engine_version:
+        return f"The engine's version changed from {old.engine_version} to {new.engine_version}."
+    return None if same_format else "It is in the format of another version of the engine."
 
 
 def _flat_devices(table: Table, wanted: TableLayout, source: str) -> int:
@@ -121,13 +131,13 @@ def _guess_layout(table: Table, engine: str, wanted: TableLayout) -> TableLayout
     ids = int(table.slots.max()) + 1
     mixed = not table.flat and ids == wanted.experts + 1
     mode = SharedMode.EXTERNAL if table.shared_devices else SharedMode.MIXED if mixed else SharedMode.INTERNAL
-    surplus = max(table.layers - wanted.layers, 0)
+    surplus = table.draft_layers or max(table.layers - wanted.layers, 0)
     same_devices = table.devices == len(wanted.ranks)
     _, routed, slots = table.slots.shape
     return TableLayout(
         engine=str(engine),
         layers=table.layers - surplus,
-        dense_layers=surplus if table.has_dense_rows else 0,
+        dense_layers=surplus if table.has_dense_rows else table.first_layer,
         draft_layers=0 if table.has_dense_rows else surplus,
         experts=ids - mixed,
         devices=wanted.devices if same_devices else table.devices,

@@ -18,9 +18,11 @@ from trimtab.api.placement.summary import TableLayout
 from trimtab.common.errors import InputError
 from trimtab.engines.adapter import Dispatch, EngineAdapter
 from trimtab.engines.registry import adapter_for
-from trimtab.hotness.dense import DEEPSEEK, DENSE_LAYERS, DRAFT_LEFT_OUT, ends_in_draft_layer, possibly_dense_layers
+from trimtab.hotness.dense import DEEPSEEK, DENSE_LAYERS, ends_in_draft_layer, possibly_dense_layers
 from trimtab.hotness.model import Hotness
 from trimtab.placement.scoring import DeviceGroup
+from trimtab.workload.architecture import Architecture
+from trimtab.workload.job import Locate, resolve_model
 
 MAX_SLOTS = 1 << 22  # in a whole table; DeepSeek on 384 devices has 23,000
 
@@ -39,9 +41,12 @@ class Request:
     dense_layers: int | None = None
     flags: Mapping[str, str] = field(default_factory=dict)
     """What a command calls each field of the spec, so that messages name what its user typed."""
+    engine_version: str | None = None
+    model: Architecture | None = None
 
     @classmethod
-    def of(cls, spec: PlacementSpec) -> Self:
+    def of(cls, spec: PlacementSpec, locate: Locate) -> Self:
+        """`locate` finds the model's config.json, if the spec names one."""
         return cls(
             spec.topology,
             spec.engine,
@@ -51,6 +56,8 @@ class Request:
             spec.solver,
             spec.rebalance,
             spec.dense_layers,
+            engine_version=spec.engine_version,
+            model=resolve_model(spec.model, locate) if spec.model else None,
         )
 
     def name(self, spec_field: str) -> str:
@@ -58,7 +65,7 @@ class Request:
 
     @property
     def adapter(self) -> EngineAdapter:
-        return adapter_for(self.engine)
+        return adapter_for(self.engine, self.engine_version)
 
     @property
     def dispatch(self) -> Dispatch:
@@ -89,8 +96,10 @@ def layout_for(request: Request, hotness: Hotness) -> tuple[TableLayout, list[st
         )
     slots = _slots_per_device(request, hotness.experts, routed)
     layers, dense, draft, warnings = _rows(request, hotness)
+    warnings += request.adapter.version_warnings(request.engine_version, request.name("engineVersion"))
     layout = TableLayout(
         engine=str(request.engine),
+        engine_version=request.engine_version,
         layers=layers,
         dense_layers=dense,
         draft_layers=draft,
@@ -136,6 +145,11 @@ def _check_model(request: Request, experts: int) -> None:
             f"{request.name('sharedExpert.mode')} is {request.shared_expert.mode}, but a table for {request.engine} "
             "has no place for the shared expert; use Internal."
         )
+    if (model := request.model) and request.dense_layers not in (None, model.dense_layers):
+        raise InputError(
+            f"{request.name('denseLayers')} is {request.dense_layers}, but {request.name('model')} has "
+            f"{model.dense_layers} dense layers; leave the former out."
+        )
     if (groups := request.solver.routing_groups) and experts % groups:
         raise InputError(
             f"{request.name('solver.routingGroups')} is {groups}, which does not divide the {experts} experts; "
@@ -175,27 +189,43 @@ def _slots_per_device(request: Request, experts: int, remaining: int) -> int:
 
 def _rows(request: Request, hotness: Hotness) -> tuple[int, int, int, list[str]]:
     """The table's MoE, dense and draft layers, and warnings."""
-    shape, warnings = hotness.shape, []
-    if not request.adapter.format.has_dense_rows:
-        if request.dense_layers is None and (idle := possibly_dense_layers(hotness)):
-            warnings.append(
-                f"The hotness has no load before layer {idle}. If the model is dense up to there, set "
-                f"{request.name('denseLayers')} to {idle}: a table for {request.engine} starts at the first MoE layer."
-            )
-        return hotness.layers, 0, request.draft_layers, warnings
-    if request.draft_layers:
-        warnings.append(
-            f"{request.engine} takes no rows for draft layers, so {request.name('draftLayers')} is ignored."
-        )
-    if ends_in_draft_layer(hotness) and request.dense_layers in (None, DENSE_LAYERS[DEEPSEEK]):
-        warnings.append(DRAFT_LEFT_OUT)
-        shape = DEEPSEEK
-    dense = request.dense_layers
-    if dense is None:
-        dense = hotness.dense_layers or DENSE_LAYERS.get(shape, 0)
-        if not hotness.dense_layers:
-            warnings.append(
-                f"{request.engine} needs a row for each dense layer too, and the hotness shows none. Going by its "
-                f"shape, the model has {dense}; set {request.name('denseLayers')} to say for sure."
-            )
-    return shape[0], dense, 0, warnings
+    form, model, warnings = request.adapter.format, request.model, []
+    if model:
+        layers = model.layers - model.dense_layers
+    elif ends_in_draft_layer(hotness) and request.dense_layers in (None, DENSE_LAYERS[DEEPSEEK]):
+        layers = DEEPSEEK[0]
+    else:
+        layers = hotness.layers
+    recorded = hotness.layers - layers
+    draft = recorded + request.draft_layers
+    if form.counts_draft_as_moe:
+        layers, draft = hotness.layers, draft - recorded
+    elif not form.has_draft_rows:
+        draft, no_rows = 0, f"{request.engine} takes no rows for draft layers"
+        if request.draft_layers:
+            warnings.append(f"{no_rows}, so {request.name('draftLayers')} is ignored.")
+        if recorded:
+            warnings.append(f"Layer {layers} is taken for a draft layer, and {no_rows}.")
+    dense, guesses = _dense_layers(request, hotness, layers)
+    return layers, dense, draft, warnings + guesses
+
+
+def _dense_layers(request: Request, hotness: Hotness, moe_layers: int) -> tuple[int, list[str]]:
+    """The dense layers that the table has rows for or counts, and a warning if that is a guess."""
+    form, name = request.adapter.format, request.name("denseLayers")
+    given = request.model.dense_layers if request.model else request.dense_layers
+    if not (form.has_dense_rows or form.numbers_layers):
+        if given is None and (idle := possibly_dense_layers(hotness)):
+            return 0, [
+                f"The hotness has no load before layer {idle}. If the model is dense up to there, set {name} to "
+                f"{idle}: a table for {request.engine} starts at the first MoE layer."
+            ]
+        return 0, []
+    if given is not None or hotness.dense_layers:
+        return hotness.dense_layers if given is None else given, []
+    dense = DENSE_LAYERS.get((moe_layers, hotness.experts), 0)
+    needs = "needs a row for each dense layer too" if form.has_dense_rows else "counts the dense layers too"
+    return dense, [
+        f"{request.engine} {needs}, and the hotness shows none. Going by its shape, the model has {dense}; "
+        f"set {name} or {request.name('model')} to say for sure."
+    ]

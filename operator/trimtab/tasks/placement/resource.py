@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from trimtab.api.placement.spec import TABLE_KEY, ExpertPlacement
+from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.api.placement.summary import PlacementSummary, TableLayout
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
-from trimtab.engines.registry import adapter_for
+from trimtab.engines import table_in, table_key
+from trimtab.engines.registry import adapter_of, table_file
 from trimtab.engines.table import Table
 from trimtab.hotness import dumps, packed
 from trimtab.reports.placement import placement_page
@@ -28,7 +29,7 @@ def run(resource: ExpertPlacement, inputs: Inputs, progress: Progress = silent) 
     progress("Reading hotness", 0, 1)
     under = _recorded_under(resource, inputs)
     hotness = dumps.read(_hotness_path(resource, inputs), spec.phase, under, spec.hotness.skip_windows, progress)
-    context = PlacementContext.of(Request.of(spec), hotness)
+    context = PlacementContext.of(Request.of(spec, inputs.file), hotness)
     _refuse_oversize(_least_bytes(context.layout))
     previous, notes = _previous(inputs, context)
     made = plan(context, previous, progress)
@@ -36,7 +37,7 @@ def run(resource: ExpertPlacement, inputs: Inputs, progress: Progress = silent) 
     warnings = made.warnings + notes
     room = max(HOTNESS_BYTES, 9 * hotness.counts[0].size)  # one window always fits
     files = {
-        TABLE_KEY: made.content,
+        table_key(made.content): made.content,
         REPORT_KEY: placement_page(resource.name, made.summary, warnings, made.detail),
         packed.KEY: packed.pack(hotness, room),
     }
@@ -61,21 +62,22 @@ def _recorded_under(resource: ExpertPlacement, inputs: Inputs) -> Path | None:
         return None
     if under.config_map is None:
         name = resource.revision_name(under.revision or "")
-        if name not in inputs.config_maps or not (inputs.config_maps[name] / TABLE_KEY).is_file():
+        path = table_file(inputs.config_maps[name]) if name in inputs.config_maps else None
+        if path is None:
             raise InputError(
                 f"spec.hotness.recordedUnder.revision is {under.revision}, but there is no ConfigMap {name} with "
                 f"a table; restore it with `trimtab revision import`, or name another revision."
             )
-        return inputs.config_maps[name] / TABLE_KEY
-    return inputs.file(under.config_map, usual=TABLE_KEY)
+        return path
+    return table_file(inputs.path(under.config_map)) or inputs.file(under.config_map)
 
 
 def _previous(inputs: Inputs, context: PlacementContext) -> tuple[Previous | None, tuple[str, ...]]:
     """The live table, or why it is of no use. It must not stand in the way of a change of model."""
-    if inputs.previous is None or TABLE_KEY not in inputs.previous.files:
+    if inputs.previous is None or (content := table_in(inputs.previous.files)) is None:
         return None, ()
     summary = inputs.previous.summary if isinstance(inputs.previous.summary, PlacementSummary) else None
-    live = LiveTable(inputs.previous.files[TABLE_KEY], "The previous table", summary)
+    live = LiveTable(content, "The previous table", summary)
     try:
         return interpret(live, context.request, context.layout), ()
     except InputError as error:
@@ -87,7 +89,7 @@ def _least_bytes(layout: TableLayout) -> int:
     ids = np.zeros(layout.routed_devices * layout.slots_per_device, np.int64)
     ids[: layout.experts] = np.arange(layout.experts)
     layer = ids.reshape(layout.routed_devices, -1)
-    encode = adapter_for(layout.engine).format.encode
+    encode = adapter_of(layout).format.encode
     one, two = (len(encode(Table(np.array([layer] * rows), layout.shared_devices))) for rows in (1, 2))
     return one + (two - one) * (layout.dense_layers + layout.layers + layout.draft_layers - 1)
 

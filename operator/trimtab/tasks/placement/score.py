@@ -42,7 +42,8 @@ class Rater:
     def rate(self, hotness: Hotness) -> tuple[Rating, list[str]]:
         """The rating, and warnings."""
         moe, dense = DEEPSEEK[0], DENSE_LAYERS[DEEPSEEK]
-        if self.table.has_dense_rows and self.table.layers == dense + moe and ends_in_draft_layer(hotness):
+        counts_dense = self.table.has_dense_rows or self.table.first_layer
+        if counts_dense and self.table.first_layer + self.table.layers == dense + moe and ends_in_draft_layer(hotness):
             hotness = replace(hotness, counts=hotness.counts[:, :moe], dense_layers=dense).warned(DRAFT_LEFT_OUT)
         slots, warnings = self.rows_for(hotness)
         counts, mixed = hotness.counts, bool(slots.max() == hotness.experts)

@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from trimtab.api.placement.spec import TABLE_KEY, Algorithm, InstanceTopology, Phase, Solver
+from trimtab.api.placement.spec import Algorithm, InstanceTopology, Phase, Solver
 from trimtab.api.references import FileSource
 from trimtab.api.simulation.serving import Serving
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
+from trimtab.engines import TABLE_KEYS
 from trimtab.engines.adapter import Dispatch
 from trimtab.engines.reader import read_table_file
+from trimtab.engines.registry import table_file
 from trimtab.hotness import dumps, packed
 from trimtab.hotness.generated import generate
 from trimtab.hotness.limits import MAX_CELLS
@@ -77,7 +79,7 @@ class Sources:
     def _case(self, hotness: Hotness) -> Case:
         serving = self.serving
         if serving.placement or serving.table:
-            after = self._read(self._file(serving.table) if serving.table else self._published(TABLE_KEY), hotness)
+            after = self._read(self._file(serving.table) if serving.table else self._published(*TABLE_KEYS), hotness)
         else:
             hotness, after = self._solve(hotness)
         before = self._read(self._file(serving.baseline), hotness) if serving.baseline else after.default(self.model)
@@ -120,12 +122,15 @@ class Sources:
         return replace(hotness, counts=hotness.counts[half:]), Arrangement(table, context.group, request.dispatch)
 
     def _file(self, source: FileSource) -> Path:
-        return self.inputs.file(source, usual=TABLE_KEY)
+        return table_file(self.inputs.path(source)) or self.inputs.file(source)
 
-    def _published(self, key: str) -> Path:
+    def _published(self, *keys: str) -> Path:
         placement = self.serving.placement
         assert placement
         folders = [self.inputs.config_maps.get(name) for name in placement.config_map_names()]
-        if found := next((folder / key for folder in folders if folder and (folder / key).is_file()), None):
+        paths = (folder / key for folder in folders if folder for key in keys)
+        if found := next(filter(Path.is_file, paths), None):
             return found
-        raise InputError(f"ExpertPlacement {placement.name} has no {key}; add its manifest with -f, or let it solve.")
+        raise InputError(
+            f"ExpertPlacement {placement.name} has no {keys[0]}; add its manifest with -f, or let it solve."
+        )

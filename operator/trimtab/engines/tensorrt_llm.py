@@ -1,0 +1,89 @@
+"""TensorRT-LLM."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from trimtab.api.placement.spec import Engine
+from trimtab.common.errors import InputError
+from trimtab.common.reading import decode, encoding_of, parse_yaml
+from trimtab.engines import rules
+from trimtab.engines.adapter import Dispatch, EngineAdapter, TableFormat
+from trimtab.engines.document import (
+    MAX_TABLE_LAYERS,
+    Document,
+    Rows,
+    check_limit,
+    expert_ids,
+    in_layer_order,
+    missing_layer_numbers,
+)
+from trimtab.engines.rules import ExpectedShape
+from trimtab.engines.table import Table
+
+
+class LoadBalancerConfig(TableFormat):
+    """The YAML file of `moe_config.load_balancer`: the slots of each MoE layer, under its index in the model."""
+
+    key = "initial_global_assignments"
+    suffix = ".yaml"
+    flat = True
+    numbers_layers = True
+
+    def recognises(self, content: bytes) -> bool:
+        text = content.decode(encoding_of(content[:4]), "replace")
+        return self.key in text and not re.match(r"\s*\{\s*\"", text)
+
+    def load(self, content: bytes, source: object) -> Any:
+        documents = parse_yaml(decode(content, source), source)
+        if len(documents) > 1:
+            raise InputError(f"{source} holds {len(documents)} YAML documents; a table is one.")
+        return next(iter(documents), None)
+
+    def rows(self, document: Document, source: object) -> Rows:
+        layers = document[self.key]
+        if not isinstance(layers, dict) or not layers:
+            raise InputError(f"{source} needs {self.key} to map layers to lists of ids; mend it or make it again.")
+        check_limit(len(layers), MAX_TABLE_LAYERS, "layers", source)
+        rows = [[expert_ids(ids, f"{source}: layer {layer!s:.20}")] for layer, ids in layers.items()]
+        return in_layer_order(_layer_numbers(document), rows, source)
+
+    def first_layer(self, document: Document) -> int:
+        return int(min(_layer_numbers(document)))
+
+    def encode(self, table: Table) -> bytes:
+        rows = table.physical_to_logical().tolist()
+        lines = [f"num_slots: {len(rows[0])}", "layer_updates_per_iter: 0", f"{self.key}:"]
+        lines += [f"  {layer}: {ids}" for layer, ids in enumerate(rows, table.first_layer)]
+        return "\n".join([*lines, ""]).encode()
+
+
+class TensorRTLLM(EngineAdapter):
+    engine = Engine.TENSORRT_LLM
+    title = "TensorRT-LLM"
+    format = LoadBalancerConfig()
+    dispatch = Dispatch.EVEN
+
+    def document_faults(self, document: Document) -> Iterator[str]:
+        slots = len(next(iter(document[self.format.key].values())))
+        if document.get("num_slots") != slots:
+            stated = f"num_slots {document['num_slots']!r:.40}" if "num_slots" in document else "no num_slots"
+            yield f"the file has {stated}, but its layers have {slots} slots; set num_slots to that."
+
+    def faults(self, table: Table, expected: ExpectedShape) -> Iterator[str]:
+        return rules.missing_layers(table, expected, expected.draft_layers)
+
+    def warnings(self, table: Table, expected: ExpectedShape) -> Iterator[str]:
+        return rules.wasted_slots(table)
+
+    def file_warnings(self, path: Path, document: Document) -> Iterator[str]:
+        yield from missing_layer_numbers(_layer_numbers(document))
+        if document.get("layer_updates_per_iter"):
+            yield "layer_updates_per_iter is not 0, so TensorRT-LLM only starts from this table, and then moves on."
+
+
+def _layer_numbers(document: Document) -> list[Any]:
+    """The keys of the layers, which are text in a file that went through JSON."""
+    layers = document[LoadBalancerConfig.key]
+    return [int(layer) if re.fullmatch("[0-9]{1,9}", str(layer)) else layer for layer in layers]
