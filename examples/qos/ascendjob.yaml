@@ -1,4 +1,5 @@
 # The job that auto.yaml describes. Add your model's flags, data, and driver mounts; MindSpeed needs npu-smi too.
+# pretrain_gpt.py is Megatron-LM's, with plain MindSpeed. MindSpeed-LLM has no --aiqos, and refuses these flags.
 apiVersion: mindxdl.gitee.com/v1
 kind: AscendJob
 metadata:
@@ -23,7 +24,7 @@ spec:
           nodeSelector: {accelerator-type: module-a3-16-super-pod}
           containers:
             - name: ascend
-              image: mindspeed # yours
+              image: megatron-with-mindspeed # yours
               envFrom:
                 - configMapRef: {name: pretrain-qos} # the pod waits until the policy is rendered
               command: [bash, -c]
