@@ -1,8 +1,9 @@
 import pytest
 
-from trimtab.common.delimited import parse_columns, parse_matrix
+from trimtab.common.delimited import parse_columns
 from trimtab.common.errors import InputError
 from trimtab.common.reading import decode
+from trimtab.hotness.formats.matrix import parse_matrix
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,7 @@ def test_a_matrix_reads_the_same_however_it_was_saved(text):
 def test_a_row_that_only_numbers_the_columns_is_a_header_unless_there_is_none():
     text = "0,1,2,3,4,5,6,7\n9,9,9,9,9,9,9,9\n"
     assert len(parse_matrix(text, "load.csv")) == 1
-    assert len(parse_matrix(text, "load.csv", bare=True)) == 2
+    assert len(parse_matrix("e0,e1,e2,e3,e4,e5,e6,e7\n" + text, "load.csv")) == 2
 
 
 @pytest.mark.parametrize(

@@ -161,13 +161,6 @@ def test_merging_is_the_same_however_the_windows_arrive(batches, capacity):
     assert len(sums) <= max(2, capacity)
 
 
-@pytest.mark.parametrize("header", ["layer,expert,count", "layer_id;expert_id;tokens", ",layer_0,layer_1"])
-def test_a_csv_with_a_row_for_each_expert_is_not_read_as_layers(tmp_path, header):
-    (path := tmp_path / "load.csv").write_text(f"{header}\n0,0,500\n0,1,700\n")
-    with pytest.raises(InputError, match="has a row for each expert"):
-        read(path)
-
-
 def test_a_csv_that_went_through_pandas_twice_keeps_its_counts(tmp_path):
     (path := tmp_path / "load.csv").write_text("Unnamed: 0,0,1\n0,500,700\n1,600,800\n")
     assert read(path).totals().tolist() == [[500, 700], [600, 800]]

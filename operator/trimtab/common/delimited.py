@@ -4,11 +4,10 @@ import csv
 import io
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +21,6 @@ HEAD_CHARACTERS = 1 << 18
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,. '\u00a0\u202f])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_LABEL_HEADING = re.compile(r".*(layer|index|unnamed|层|序号).*|id|no|row|")
-_LAYER_HEADING = re.compile(r".*(layer|层).*")
-_SUMMARY_HEADING = re.compile(r"(grand)?total|sum|mean|average|avg|median|min|max|std|合计|总计|平均值?|最[大小]值?")
-_MAX_LABEL_COLUMNS = 3  # pandas adds one each time that a file goes through it
 
 
 class CsvRow(NamedTuple):
@@ -87,33 +82,47 @@ def parse_columns(text: str, source: object, required: Sequence[str], optional: 
     return columns
 
 
-def parse_matrix(text: str, source: object, first_line: int = 1, bare: bool = False) -> NDArray[np.float64]:
-    """[rows, columns] of finite numbers, less any title, header, label columns and rows or columns of sums.
+@dataclass(frozen=True)
+class Grid:
+    """The rows of a file that is mostly numbers, all of one length, below any title and header."""
 
-    `bare` text is known to have no title or header, like a piece from the middle of a file that starts at `first_line`.
-    """
-    if re.match(r"[\d,]+(\n|$)", text) and (bare or not text.startswith("0,1,2,3,4,5,6,7")):
-        with suppress(ValueError):  # as a program writes it: no need to look at each cell
-            return np.loadtxt(io.StringIO(text), np.int64, delimiter=",", comments=None, ndmin=2).astype(np.float64)
+    source: object
+    separator: str
+    header: list[str]
+    """A heading for each column, or none. A header that is itself mostly numbers is the first of `rows`."""
+    rows: list[CsvRow]
+
+    def is_number(self, cell: str) -> bool:
+        return _number(cell, self.separator) is not None
+
+    def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
+        """[rows, columns] of finite numbers."""
+        cells = [(row.line, column, row.cells[column]) for row in self.rows for column in columns]
+        pointed = [(line, cell) for line, _, cell in cells if "." in cell]
+        if len(pointed) < len(cells) and all(_GROUPED.fullmatch(cell) for _, cell in pointed):
+            for line, cell in pointed:  # among whole numbers, `12.345` is as likely twelve thousand as twelve
+                if _AMBIGUOUS.fullmatch(cell.replace(".", ",")):
+                    raise _ambiguous(cell, f"{self.source}, line {line}")
+        values = [
+            _required_number(cell, self.separator, f"{self.source}, line {line}, column {column + 1}")
+            for line, column, cell in cells
+        ]
+        return np.array(values, np.float64).reshape(len(self.rows), len(columns))
+
+
+def parse_grid(text: str, source: object, first_line: int = 1, bare: bool = False) -> Grid:
+    """`bare` text is known to have no title or header, like a piece of a file that starts at `first_line`."""
     separator = _likeliest_separator(text, source)
-    rows = [CsvRow(line + first_line - 1, _trimmed(cells)) for line, cells in _rows(text, separator, source)]
+    whole = list(_rows(text, separator, source))
+    rows = [CsvRow(line + first_line - 1, _trimmed(cells)) for line, cells in whole]
     header, rows = ([], rows) if bare and rows else _split_header(rows, separator, source)
     width = max(len(rows[0].cells), len(header))
     for row in rows:
         if len(row.cells) != width:
             raise _ragged(source, row.line, len(row.cells), width)
-    header = [""] * (width - len(header)) + header if header else []
-    labels = _label_columns(header)
-    if not labels and width > 1 and all(_number(row.cells[0], separator) is None for row in rows):
-        labels = [0]
-    places = [place for place in range(width) if place not in labels]
-    if labels:
-        rows = _rows_in_order(rows, header, labels, source)
-    if header:
-        places = [places[index] for index in _columns_in_order([header[place] for place in places], source)]
-    _refuse_thousands_points(rows, places, source)
-    matrix = [_row_numbers(row, places, separator, source) for row in rows]
-    return np.array(matrix, np.float64).reshape(len(rows), len(places))
+    blanks = [""] * (width - len(header)) if header else []
+    ends_blank = any(len(cells) >= width and _trimmed(cells) == header for _, cells in whole[:MAX_TITLE_ROWS])
+    return Grid(source, separator, header + blanks if ends_blank else blanks + header, rows)
 
 
 def _rows(text: str, separator: str, source: object) -> Iterator[CsvRow]:
@@ -167,7 +176,7 @@ def _split_header(rows: list[CsvRow], separator: str, source: object) -> tuple[l
         below = len(rows[min(start + 1, len(rows) - 1)].cells)
         is_title = len(row.cells) < below and _number(row.cells[0], separator) is None
         is_damaged = _number(row.cells[0], separator) is not None and len(row.cells) >= below
-        if (2 * numbers >= len(values) or is_damaged) and not is_title and not _numbers_the_columns(row.cells):
+        if (2 * numbers >= len(values) or is_damaged) and not is_title:
             headers = [above.cells for above in reversed(rows[:start]) if _is_header(above.cells, row.cells)]
             # A row of units, or of headings for groups of columns, repeats itself.
             return max(headers, key=lambda cells: len(set(cells)), default=[]), rows[start:]
@@ -176,79 +185,12 @@ def _split_header(rows: list[CsvRow], separator: str, source: object) -> tuple[l
 
 def _is_header(above: list[str], cells: list[str]) -> bool:
     """Rather than a title. R and pandas may give a label column no heading at all."""
-    unheaded_labels = len(above) == len(cells) - 1 and (len(above) > 3 or _number(cells[0], ",") is None)
-    numbered = sum(_number_in(cell) is not None for cell in above)
+    numbered = sum(re.search(r"\d", cell) is not None for cell in above)
+    unheaded_labels = len(above) == len(cells) - 1 and (
+        len(above) > 3 or numbered > 1 or _number(cells[0], ",") is None
+    )
     last_columns_empty = len(cells) < len(above) < 2 * numbered
     return len(above) == len(cells) or unheaded_labels or last_columns_empty
-
-
-def _numbers_the_columns(cells: list[str]) -> bool:
-    """A header such as pandas writes: `0,1,2,...`, perhaps after the heading of a label column."""
-    counting = [str(number) for number in range(len(cells))]
-    heading = cells[0].lower() in ("", "layer", "layer_id", "index", "unnamed: 0", "层") and len(cells) > 1
-    return (heading and cells[1:] in (counting[:-1], counting[1:])) or (len(cells) >= 8 and cells == counting)
-
-
-def _label_columns(header: list[str]) -> list[int]:
-    """The places of the columns that name or number the rows. Only a leading one may have no heading."""
-    headings = list(map(_plain, header))
-    places = [
-        place
-        for place, heading in enumerate(headings)
-        if _LABEL_HEADING.fullmatch(heading) and (heading or not any(headings[:place]))
-    ]
-    return places if len(places) < len(header) and len(places) <= _MAX_LABEL_COLUMNS else []
-
-
-def _rows_in_order(rows: list[CsvRow], header: list[str], labels: list[int], source: object) -> list[CsvRow]:
-    layer_columns = [place for place in labels if header and _LAYER_HEADING.fullmatch(_plain(header[place]))]
-    names = [row.cells[(layer_columns or labels)[-1]] for row in rows]
-    if layer_columns and len(set(names)) < len(names):
-        repeated = Counter(names).most_common(1)[0][0]
-        raise InputError(f"{source} has several rows for layer {repeated[:40]!r}; add them up into one row a layer.")
-    return [rows[place] for place in _in_order(names)]
-
-
-def _columns_in_order(headings: list[str], source: object) -> list[int]:
-    """Among numbered columns, a stray or a missing one would shift the rest unnoticed."""
-    places = _in_order(headings)
-    patterns = {place: re.sub(r"\d+", "#", _plain(headings[place])) for place in places}
-    usual, count = Counter(patterns.values()).most_common(1)[0] if places else ("", 0)
-    if "#" not in usual or 2 * count <= len(places):
-        return places
-    if strays := [headings[place] for place in places if patterns[place] != usual]:
-        raise InputError(f"{source}: the column {strays[0][:40]!r} is not numbered like the others; delete it.")
-    numbers = [number for place in places if (number := _number_in(headings[place])) is not None]
-    for before, after in pairwise(sorted(set(numbers))):
-        if after > before + 1:
-            raise InputError(f"{source} has no column numbered {before + 1}; add it, with zeros if it counted nothing.")
-    return places
-
-
-def _in_order(labels: list[str]) -> list[int]:
-    """The places of the labels that are not sums; by number if each has its own, as sorting puts `10` before `2`."""
-    places = [place for place, label in enumerate(labels) if not _SUMMARY_HEADING.fullmatch(_plain(label))]
-    numbers = {number: place for place in places if (number := _number_in(labels[place])) is not None}
-    return [numbers[number] for number in sorted(numbers)] if len(numbers) == len(places) else places
-
-
-def _number_in(label: str) -> int | None:
-    found = re.fullmatch(r"\D*(\d{1,9})(\.0+)?\D*", label)
-    return int(found[1]) if found else None
-
-
-def _refuse_thousands_points(rows: list[CsvRow], places: list[int], source: object) -> None:
-    """Among whole numbers, `12.345` is as likely twelve thousand as twelve."""
-    pointed = [(row.line, row.cells[place]) for row in rows for place in places if "." in row.cells[place]]
-    if 0 < len(pointed) < len(rows) * len(places) and all(_GROUPED.fullmatch(cell) for _, cell in pointed):
-        for line, cell in pointed:
-            if _AMBIGUOUS.fullmatch(cell.replace(".", ",")):
-                raise _ambiguous(cell, f"{source}, line {line}")
-
-
-def _row_numbers(row: CsvRow, places: list[int], separator: str, source: object) -> list[float]:
-    where = f"{source}, line {row.line}, column"
-    return [_required_number(row.cells[place], separator, f"{where} {place + 1}") for place in places]
 
 
 def _number(cell: str, separator: str) -> float | None:

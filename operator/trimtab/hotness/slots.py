@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from trimtab.common.errors import InputError
+from trimtab.engines.table import Table
 from trimtab.hotness.counts import checked_counts
 from trimtab.hotness.limits import check_model
 from trimtab.hotness.model import Counts, Hotness
@@ -61,6 +63,17 @@ class SlotLayout:
             f"{source}: replicas of one expert got unequal shares. Over the whole recording the imbalance was "
             f"{seen:.2f}, where an even split predicts {even:.2f}.",
         )
+
+
+def table_slots(table: Table, layers: int, ranks: int, width: float, source: object) -> Counts:
+    """[layers, ranks, width]: the rows of the table that a recording of that shape was made under."""
+    ids = table.physical_to_logical()
+    if len(ids) < layers or ids.shape[1] != round(ranks * width) or width % 1:
+        raise InputError(
+            f"{source} has {layers} layers of {ranks * width:.0f} slots on {ranks} ranks, and the table {len(ids)} of "
+            f"{ids.shape[1]}; give the table that was live during the recording, and the files of every rank."
+        )
+    return (ids[-layers:] if table.has_dense_rows else ids[:layers]).reshape(layers, ranks, -1)
 
 
 def from_slots(values: NDArray[Any], slots: NDArray[Any], source: object) -> Hotness:

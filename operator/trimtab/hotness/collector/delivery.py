@@ -38,23 +38,25 @@ class TableDelivery:
 
 def deliver(table: bytes | None, path: Path, report: PluginReport | None) -> None:
     """Make the plugin's file hold `table`, or for None lead the engine back to its start-up map."""
-    if table is None:
-        if report is None or report.shape is None:  # the engine is starting, and must not find an older table
-            path.unlink(missing_ok=True)
-            return
-        if not path.exists() and report.map == report.startup_map and report.pending is None:
-            return
-    content = table or startup_table(report)
-    if not path.is_file() or read_bytes(path) != content:
-        write_file(path, content, 0o644)  # the engine may run as another user
-        log.info("%s now holds %s", path, revision_of(table) if table else "the start-up map")
+    if table is not None:
+        _keep(path, table, revision_of(table))
+    elif report is None or report.shape is None:  # the engine is starting, and must not find an older table
+        path.unlink(missing_ok=True)
+    elif path.exists() or report.applied or report.pending:
+        _keep(path, startup_table(report), "the start-up map")
 
 
-def startup_table(report: PluginReport | None) -> bytes:
+def startup_table(report: PluginReport) -> bytes:
     """The map that the engine started with, as a file for the plugin. A missing file would leave it where it is."""
-    assert report
     assert report.shape
     assert report.startup_map
     shape = report.shape
     dense = [default_layer(shape.experts, shape.devices, shape.slots).ravel().tolist()] * shape.dense_rows
-    return json.dumps({"physical_to_logical_map": dense + report.startup_map}, separators=(",", ":")).encode()
+    rows = [*dense, *report.startup_map, *(report.draft_startup_map or [])]
+    return json.dumps({"physical_to_logical_map": rows}, separators=(",", ":")).encode()
+
+
+def _keep(path: Path, content: bytes, name: str) -> None:
+    if not path.is_file() or read_bytes(path) != content:
+        write_file(path, content, 0o644)  # the engine may run as another user
+        log.info("%s now holds %s", path, name)

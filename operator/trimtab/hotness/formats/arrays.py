@@ -17,12 +17,12 @@ from trimtab.hotness.counts import checked_counts
 from trimtab.hotness.formats import numpy_file, sglang
 from trimtab.hotness.formats.archive import open_archive
 from trimtab.hotness.formats.torch_file import Tensor, TorchFile
-from trimtab.hotness.formats.totals import read_matrix
+from trimtab.hotness.formats.totals import read_totals
 from trimtab.hotness.limits import MAX_JSON_BYTES
 from trimtab.hotness.model import Dump, Hotness
 from trimtab.hotness.slots import GIVE_TABLE, from_slots
 
-FORMS = "a MindIE dump folder, a CSV of totals, a vLLM-Ascend or SGLang .pt, SGLang JSON, .npy or .npz"
+FORMS = "the dump folder of MindIE, TensorRT-LLM, omni-infer or the plugin, or a .pt, .npy, .npz, JSON or CSV of counts"
 _SUFFIXES = (".csv", ".tsv", ".pt", ".pth", ".npy", ".npz")
 _ZIP, _GZIP, _OLD_TORCH = b"PK\x03\x04", b"\x1f\x8b", b"\x80"
 HEAD_BYTES = 4096
@@ -82,7 +82,7 @@ def _read_text(path: Path, head: bytes) -> Hotness:
         raise InputError(f"{path} is a manifest; give it to `kubectl apply -f` or `trimtab run -f`, and the dump here.")
     if not head.strip() or path.suffix.lower() in (".pt", ".pth", ".npy", ".npz"):
         raise InputError(f"{path} is empty or is not what its name says; copy it again. Trimtab reads {FORMS}.")
-    return replace(_from_array(read_matrix(path), path), form="CSV of totals")
+    return replace(_from_array(read_totals(path), path), form="CSV of totals")
 
 
 def _is_json(head: bytes) -> bool:

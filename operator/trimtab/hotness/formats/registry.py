@@ -7,7 +7,7 @@ from typing import Protocol
 
 from trimtab.common.reading import read_at
 from trimtab.hotness import packed
-from trimtab.hotness.formats import arrays
+from trimtab.hotness.formats import arrays, long_csv, omni_infer, tensorrt_llm
 from trimtab.hotness.formats.plugin import dump as plugin
 from trimtab.hotness.model import Dump, Hotness
 
@@ -22,7 +22,7 @@ class HotnessFormat(Protocol):
         """The recordings that these files hold, in order, each with the file or folder that messages should name."""
 
 
-FORMATS: tuple[HotnessFormat, ...] = (packed, plugin, arrays)
+FORMATS: tuple[HotnessFormat, ...] = (packed, plugin, tensorrt_llm, omni_infer, long_csv, arrays)
 
 
 def format_of(path: Path) -> HotnessFormat | None:

@@ -1,18 +1,15 @@
 """Reads a CSV of totals: a row for each layer, and a column for each expert."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.common.delimited import MAX_TITLE_ROWS, SEPARATORS, parse_matrix
+from trimtab.common.delimited import SEPARATORS
 from trimtab.common.errors import InputError
 from trimtab.common.reading import read_text
+from trimtab.hotness.formats.matrix import parse_matrix
 from trimtab.hotness.limits import MAX_CSV_BYTES, MAX_CSV_CELLS, MAX_CSV_LINES
-
-_LAYER_HEADING = re.compile(r"layer[ _-]?(\d+|id|idx|index)?")
-_EXPERT_ID_HEADING = re.compile(r"expert[ _-]?(id|idx|index)?")
 
 
 def read_matrix(path: Path) -> NDArray[np.float64]:
@@ -22,13 +19,20 @@ def read_matrix(path: Path) -> NDArray[np.float64]:
             f"{path} has over {MAX_CSV_LINES:,} lines or {MAX_CSV_CELLS:,} cells, the limits for a CSV of totals; "
             "save one row for each layer or, if these are MindIE's counters, give their folder with its config."
         )
-    if any(map(_heads_a_row_per_expert, text.split("\n", MAX_TITLE_ROWS)[:MAX_TITLE_ROWS])):
-        raise InputError(f"{path} has a row for each expert; save a row for each layer, with a column for each expert.")
     return parse_matrix(text, path)
 
 
-def _heads_a_row_per_expert(line: str) -> bool:
-    """Such as `layer,expert,count` or `,layer_0,layer_1`, whose rows would pass for layers."""
-    headings = [cell.strip('" ') for cell in re.split(f"[{SEPARATORS}]", line.lower())]
-    layers = sum(bool(_LAYER_HEADING.fullmatch(heading)) for heading in headings)
-    return layers > 1 or (layers == 1 and any(map(_EXPERT_ID_HEADING.fullmatch, headings)))
+def read_totals(path: Path) -> NDArray[np.float64]:
+    """[layers, experts] from a file that is a whole recording."""
+    values = read_matrix(path)
+    if values.shape[1] == 1:
+        return values.T
+    if values.shape[1] in (2, 3) and len(values) > 3 and _lists_experts(values[:, -2]):
+        raise InputError(f"{path} seems to have a row for each layer and expert; head it layer_id,expert_id,count.")
+    return values
+
+
+def _lists_experts(column: NDArray[np.float64]) -> bool:
+    """Whether it holds each number from 0 up equally often, and more than once."""
+    ids, times = np.unique(column, return_counts=True)
+    return bool(len(ids) > 2 and np.array_equal(ids, np.arange(len(ids))) and 1 < times.min() == times.max())

@@ -1,14 +1,19 @@
 """Streams one rank's MindIE files: its counters, and its top-k samples."""
 
+import io
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from trimtab.common.delimited import parse_matrix
+from trimtab.common.delimited import parse_grid
 from trimtab.common.errors import InputError
 from trimtab.common.reading import decode, encoding_of, read_at, read_text
+from trimtab.hotness.formats.matrix import parse_matrix
 from trimtab.hotness.formats.mindie.snapshots import SnapshotBatch, SnapshotCutter, infer_layers
 from trimtab.hotness.limits import MAX_COUNT, MAX_CSV_BYTES
 from trimtab.hotness.model import Counts
@@ -19,7 +24,7 @@ MAX_RESTARTS = 32
 
 def parse_counters(lines: bytes, source: object, first_line: int = 1, bare: bool = True) -> Counts:
     """[rows, slots] of whole numbers."""
-    values = parse_matrix(decode(lines, source), source, first_line, bare)
+    values = _numbers(decode(lines, source), source, first_line, bare)
     if not values.size:
         raise InputError(f"{source} has no counters from line {first_line} on; copy the file again.")
     if (bad := (values < 0) | (values > MAX_COUNT) | (values != np.rint(values))).any():
@@ -28,6 +33,20 @@ def parse_counters(lines: bytes, source: object, first_line: int = 1, bare: bool
             "which is not a count of tokens; copy the file again."
         )
     return values.astype(np.int64)
+
+
+def _numbers(text: str, source: object, first_line: int, bare: bool) -> NDArray[np.float64]:
+    """`bare` text is known to have no title or header."""
+    if re.match(r"[\d,]+(\n|$)", text) and (bare or not text.startswith("0,1,2,3,4,5,6,7")):
+        with suppress(ValueError):  # as MindIE writes it: no need to look at each cell
+            return np.loadtxt(io.StringIO(text), np.int64, delimiter=",", comments=None, ndmin=2).astype(np.float64)
+    if not bare:
+        return parse_matrix(text, source, first_line)
+    grid = parse_grid(text, source, first_line, bare)
+    first = grid.rows[0].cells
+    return grid.numbers(
+        range(len(first) > 1 and not any(grid.is_number(row.cells[0]) for row in grid.rows), len(first))
+    )
 
 
 def ends_whole(path: Path) -> bool:

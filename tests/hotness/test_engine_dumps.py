@@ -1,0 +1,165 @@
+import json
+
+import numpy as np
+import pytest
+
+from tests.hotness.builders import (
+    SAMPLES,
+    by_expert,
+    csv,
+    shuffled_slots,
+    table_bytes,
+    traffic,
+)
+from trimtab.common.errors import InputError
+from trimtab.hotness.dumps import read
+
+SPREADSHEETS = SAMPLES.parent / "spreadsheets"
+AMBIGUOUS = {"missing-layer.csv": "has no layer 2", "one-based-head.csv": "may be a header or a layer"}
+
+
+def write_statistics(folder, by_rank, first_layer=3):
+    """`by_rank[ranks, iterations, layers, columns]`, as safetensors with their keys sorted as text."""
+    folder.mkdir(exist_ok=True)
+    (folder / "meta_info.json").write_text(json.dumps({"num_experts": by_rank.shape[3], "num_experts_per_token": 2}))
+    for rank, counts in enumerate(by_rank):
+        tensors = {f"{98 + at}_{first_layer + layer}": counts[at, layer] for at, layer in np.ndindex(counts.shape[:2])}
+        size, keys = 8 * counts.shape[2], sorted(tensors)
+        header = {
+            key: {"dtype": "I64", "shape": [counts.shape[2]], "data_offsets": [size * place, size * (place + 1)]}
+            for place, key in enumerate(keys)
+        }
+        head, body = json.dumps(header).encode(), b"".join(tensors[key].astype("<i8").tobytes() for key in keys)
+        (folder / f"rank{rank}.safetensors").write_bytes(len(head).to_bytes(8, "little") + head + body)
+    return folder
+
+
+def ranks_of(**shape):
+    return np.array([traffic(4, seed, **shape) for seed in range(4)])
+
+
+def rank_imbalance(by_slot):
+    loads = by_slot.reshape(*by_slot.shape[:2], 4, -1).sum(axis=3)
+    return pytest.approx(loads.max(axis=2).sum() / loads.mean(axis=2).sum())
+
+
+@pytest.fixture
+def table(tmp_path):
+    (path := tmp_path / "table.json").write_bytes(table_bytes(shuffled_slots()))
+    return path
+
+
+def test_tensorrt_llms_ranks_add_up_iteration_by_iteration(tmp_path):
+    hotness = read(write_statistics(tmp_path, ranks_of()))
+    assert np.array_equal(hotness.counts, ranks_of().sum(axis=0))
+    assert (hotness.dense_layers, hotness.top_k) == (3, 2)
+    assert "If the load balancer was on" in hotness.warnings[0]
+
+
+def test_tensorrt_llms_ranks_that_all_routed_the_same_tokens_count_once(tmp_path):
+    assert np.array_equal(read(write_statistics(tmp_path, np.array([traffic(4)] * 4))).counts, traffic(4))
+
+
+def test_tensorrt_llms_slots_are_mapped_by_the_table(tmp_path, table):
+    by_rank = ranks_of(slots=20)
+    hotness = read(write_statistics(tmp_path / "dump", by_rank), recorded_under=table)
+    assert np.array_equal(hotness.counts, by_expert(by_rank.sum(axis=0), shuffled_slots()))
+    assert hotness.observed_imbalance == rank_imbalance(by_rank.sum(axis=0))
+    with pytest.raises(InputError, match="give the table that was live"):
+        read(write_statistics(tmp_path / "other", ranks_of()), recorded_under=table)
+
+
+def test_slots_of_a_known_model_do_not_pass_for_experts(tmp_path):
+    assert read(write_statistics(tmp_path, traffic(1, layers=58, slots=256)[None])).warnings == ()
+    with pytest.raises(InputError, match="288 counts a layer, so they are by slot"):
+        read(write_statistics(tmp_path, traffic(1, layers=58, slots=288)[None]))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: path.unlink(), "rank 1 is missing"),
+        (lambda path: path.write_bytes(path.read_bytes()[:-8]), "damaged"),
+        (lambda path: path.write_bytes(b"\xff" * 64), "damaged"),
+        (lambda path: path.write_bytes(b"\x02" + bytes(7) + b"{}"), "no records"),
+        (lambda path: path.write_bytes(path.read_bytes().replace(b"98_", b"12_")), "different recordings"),
+    ],
+)
+def test_a_spoilt_tensorrt_llm_dump_is_refused(tmp_path, spoil, message):
+    spoil(write_statistics(tmp_path, ranks_of()) / "rank1.safetensors")
+    with pytest.raises(InputError, match=message):
+        read(tmp_path)
+
+
+def test_a_tensor_by_slot_gives_the_imbalance_that_was_seen(tmp_path):
+    np.save(tmp_path / "load.npy", [[[9500, 5000], [500, 5000]]])
+    (tmp_path / "table.json").write_bytes(table_bytes([[[0, 1], [0, 2]]]))
+    hotness = read(tmp_path / "load.npy", recorded_under=tmp_path / "table.json")
+    assert hotness.observed_imbalance == 1.45
+    assert "an even split predicts 1.00" in hotness.warnings[0]
+
+
+def test_omni_infers_ranks_stand_side_by_side_and_an_unfinished_step_is_left_out(tmp_path):
+    windows = traffic(11)
+    for step, rank in list(np.ndindex(11, 4))[:-1]:
+        rows = csv(windows[step, :, 4 * rank : 4 * rank + 4]).replace(b",", b"\t").replace(b"\r", b"\t")
+        (tmp_path / f"activation_counts_recordstep_{step + 1}_rank_{rank}.txt").write_bytes(rows)
+    hotness = read(tmp_path)
+    assert np.array_equal(hotness.counts, windows[:10])
+    assert hotness.observed_imbalance == rank_imbalance(windows[:10])
+    assert "1 steps lack the file of some rank" in hotness.warnings[0]
+
+
+def test_sglangs_csv_adds_up_over_ranks_and_may_leave_idle_experts_out(tmp_path):
+    by_rank = ranks_of()[:2, :2] * (np.arange(16) != 5)
+    for rank, window in np.ndindex(2, 2):
+        rows = [(layer + 3, expert, n) for (layer, expert), n in np.ndenumerate(by_rank[rank, window]) if n]
+        path = tmp_path / f"expert_distribution_rank{rank}_timestamp17{window}0.{rank}.csv"
+        path.write_bytes(b"layer_id,expert_id,count\n" + csv(rows[::-1]))
+    hotness = read(tmp_path)
+    assert np.array_equal(hotness.counts, by_rank.sum(axis=0))
+    assert hotness.dense_layers == 3
+
+
+@pytest.mark.parametrize("path", sorted(SPREADSHEETS.iterdir()), ids=lambda path: path.stem)
+def test_a_spreadsheet_reads_right_or_says_what_is_ambiguous(path):
+    if path.name in AMBIGUOUS:
+        with pytest.raises(InputError, match=AMBIGUOUS[path.name]):
+            read(path)
+    else:
+        clean = np.loadtxt(SPREADSHEETS / "one-based-head.csv", delimiter=",", skiprows=1)
+        assert np.array_equal(read(path).totals(), clean)
+
+
+@pytest.mark.parametrize(
+    ("text", "totals"),
+    [
+        ("expert_id,count\n1,300\n0,500\n2,700\n", [[500, 300, 700]]),
+        ("0,500\n1,300\n2,700\n", [[500, 300, 700]]),
+        (",layer_0,layer_1\n0,500,400\n1,300,600\n", [[500, 300], [400, 600]]),
+        ("0,500,300\n1,400,600\n2,100,900\n", [[500, 300], [400, 600], [100, 900]]),
+        ("layer,e0,e1,\n1,500,300,800\n3,400,600,1000\n", [[500, 300], [400, 600]]),
+        ("layer,e0,e1\n0,500,300\n1,400,600\nmtp,100,200\n", [[500, 300], [400, 600], [100, 200]]),
+        ("300,100,100,100\n300,100,100,100\n600,200,200,200\n", [[300, 100, 100, 100]] * 2 + [[600, 200, 200, 200]]),
+    ],
+)
+def test_ids_and_margins_are_told_by_structure(tmp_path, text, totals):
+    (path := tmp_path / "load.csv").write_text(text)
+    assert read(path).totals().tolist() == totals
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("expert_id,count,share\n0,500,0.5\n1,300,0.3\n2,200,0.2\n", "has a row for each expert"),
+        ("3,0,500\n3,1,300\n3,2,700\n4,0,100\n4,1,200\n4,2,900\n", "head it layer_id,expert_id,count"),
+        ("layer,expert,a,b\n0,0,5,6\n", "which column has the counts"),
+        ("layer,expert,count\n0,1,500\n0,2,600\n", "number the experts from 0"),
+        ("layer,expert,count\n0,0,500\n0,99999999,600\n", "line 3 is not a layer below"),
+        ("layer,e0,e1\n0,500,300\n1,400,600\ntotal,950,900\n", "neither a layer nor their sum"),
+    ],
+)
+def test_a_csv_with_two_readings_is_refused(tmp_path, text, message):
+    (path := tmp_path / "load.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read(path)
