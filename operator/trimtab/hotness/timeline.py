@@ -18,6 +18,7 @@ class TableChange(Model):
     time: UnixSeconds
     revision: Revision | None = None
     """None for the start-up map, and for one whose name is not known."""
+    is_startup_map: bool = False
     moved_percent: float | None = Field(None, ge=0, le=100)
 
 

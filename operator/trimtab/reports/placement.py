@@ -11,10 +11,12 @@ from trimtab.api.placement.summary import Advice, PlacementSummary
 from trimtab.engines.adapter import Dispatch
 from trimtab.engines.table import Slots
 from trimtab.hotness.model import Counts
+from trimtab.hotness.timeline import ImbalanceTimeline
 from trimtab.placement.scoring import Floats, Score, ratio
 from trimtab.reports import charts
 from trimtab.reports.charts import Series
 from trimtab.reports.page import render
+from trimtab.reports.placement_timeline import observed_over_time
 
 ADVICE_HEADINGS = ("Redundant", "Slots a device", "Extra GB a device", "Imbalance", "Held out", "Lower bound", "")
 HOTTEST = 12
@@ -37,6 +39,7 @@ class Detail:
     after: Score
     moves: Slots | None
     """[2, layers]: all moves, and those that cross nodes."""
+    timeline: tuple[ImbalanceTimeline, ...] = ()
 
 
 class Figure(NamedTuple):
@@ -134,6 +137,7 @@ def placement_page(
         load_bars=_load_bars(*loads[:, worst]),
         by_layer=_imbalance_chart(layers, before.by_layer(), after.by_layer(), "Layer"),
         over_time=_over_time(detail) if windows > 1 else None,
+        observed=observed_over_time(detail.timeline),
         hottest=_hottest(detail, summary),
         moves=_moves_chart(detail.moves) if detail.moves is not None and detail.moves.any() else None,
         advice=advice and (_advice_chart(advice), ADVICE_HEADINGS, advice_rows(advice)),

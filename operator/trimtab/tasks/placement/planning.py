@@ -60,7 +60,8 @@ def plan(context: PlacementContext, previous: Previous | None = None, progress: 
         percent = round(100 * total / new.slots.size, 2)
         summary = summary.model_copy(update={"moves": total, "cross_node_moves": crossing, "moved_percent": percent})
     warnings += _table_warnings(context, table, summary)
-    return PlacementPlan(summary, content, tuple(warnings), Detail(context.counts, new.slots, before, after, moves))
+    detail = Detail(context.counts, new.slots, before, after, moves, context.hotness.timeline)
+    return PlacementPlan(summary, content, tuple(warnings), detail)
 
 
 def _recorded(context: PlacementContext) -> Previous | None:

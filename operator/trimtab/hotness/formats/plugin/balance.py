@@ -38,12 +38,13 @@ class WindowBalance(NamedTuple):
 class BalanceLog:
     """How well balanced the windows of one run of the engine were, and when the map changed between them."""
 
-    def __init__(self, startup: SlotLayout | None) -> None:
+    def __init__(self, startup: SlotLayout) -> None:
         self.windows = deque[WindowBalance](maxlen=MAX_POINTS)
         self.names: dict[int, str | None] = {}
         """The revisions of the maps, where they are known."""
         self._changes = deque[tuple[float, int, float]](maxlen=MAX_POINTS - 1)
-        self._layout = startup
+        self._startup_id = map_id(startup)
+        self._layout: SlotLayout | None = startup
         self._previous: SlotLayout | None = None
         self._peaks = np.zeros(2)  # under the present map: as observed, and as an even split predicts
         self._previous_excess: float | None = None
@@ -77,7 +78,12 @@ class BalanceLog:
         return ImbalanceTimeline(
             points=[point(window.end, window.peak, window.mean) for window in self.windows],
             changes=[
-                TableChange(time=time, revision=self.names.get(changed_to), moved_percent=moved)
+                TableChange(
+                    time=time,
+                    revision=self.names.get(changed_to),
+                    is_startup_map=changed_to == self._startup_id,
+                    moved_percent=moved,
+                )
                 for time, changed_to, moved in changes
             ],
         )

@@ -137,7 +137,9 @@ def _read_folder(folder: Path, paths: list[Path]) -> Hotness:
     own = [path for path in paths if path.name.startswith(f"window-{report.run}-")]
     if report.shape is None or not own:
         raise InputError(f"{folder} has no window since the engine last started; let it serve for longer.")
-    log, merger = BalanceLog(None), WindowMerger(report.shape.layers, report.shape.experts)
+    log = BalanceLog(report.shape.layout(report.startup_map))
+    log.forget_map()
+    merger = WindowMerger(report.shape.layers, report.shape.experts)
     if report.applied:
         log.names[map_id(report.shape.layout(report.map))] = report.applied.revision
     for path in own:
