@@ -194,7 +194,7 @@ spec:
                     description: How the scale-out network is wired.
                     properties:
                       wiring:
-                        enum: &id008
+                        enum: &id009
                         - RailOptimized
                         - DualPlane
                         - FatTree
@@ -381,7 +381,7 @@ spec:
                       other two.'
                     properties:
                       preset:
-                        enum: &id005
+                        enum: &id006
                         - gpt-7b
                         - gpt-13b
                         - gpt-22b
@@ -527,10 +527,10 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-validations:
-                    - &id006
+                    - &id007
                       message: set preset or config, not both
                       rule: '!(has(self.preset) && has(self.config))'
-                    - &id007
+                    - &id008
                       message: set preset, or config, or all of layers, hidden and heads
                       rule: has(self.preset) || has(self.config) || (has(self.layers) && has(self.hidden) && has(self.heads))
                   sequenceLength:
@@ -613,14 +613,14 @@ spec:
                       contextExchange:
                         description: 'How context-parallel ranks attend: by passing keys and values round a ring, or by all-to-all
                           over heads.'
-                        enum: &id011
+                        enum: &id012
                         - Ring
                         - Ulysses
                         type: string
                         default: Ring
                       dispatcher:
                         description: How tokens reach their experts.
-                        enum: &id012
+                        enum: &id013
                         - AllToAll
                         - AllGather
                         type: string
@@ -638,7 +638,7 @@ spec:
                       contextExchange: Ring
                       dispatcher: AllToAll
                   recompute:
-                    enum: &id009
+                    enum: &id010
                     - None
                     - Selective
                     - Full
@@ -647,14 +647,14 @@ spec:
                       layers.'
                     default: None
                   attention:
-                    enum: &id013
+                    enum: &id014
                     - Flash
                     - Unfused
                     type: string
                     description: Flash is one causal kernel. Unfused writes the whole score matrix to memory.
                     default: Flash
                   precision:
-                    enum: &id014
+                    enum: &id015
                     - FP16
                     - BF16
                     - FP8
@@ -669,7 +669,7 @@ spec:
                     description: Traffic that the framework hides behind compute. An interleaved pipeline and ring attention
                       always do.
                     items:
-                      enum: &id015
+                      enum: &id016
                       - DP
                       - TP
                       - PP
@@ -678,17 +678,17 @@ spec:
                       type: string
                     maxItems: 5
                     type: array
-                    default: &id016 []
+                    default: &id017 []
                   swap:
                     description: What is kept in host memory and crosses the host link when it is needed.
                     items:
-                      enum: &id017
+                      enum: &id018
                       - Activations
                       - Optimizer
                       type: string
                     maxItems: 2
                     type: array
-                    default: &id018 []
+                    default: &id019 []
                   kernelTimes:
                     description: An AIOB profile of this model and layout, whose measured kernel times replace the computed
                       ones.
@@ -728,7 +728,7 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - *id004
-                required: &id019
+                required: &id020
                 - model
                 type: object
               workload:
@@ -845,12 +845,98 @@ spec:
               serving:
                 description: One serving instance of a MoE model, whose expert-parallel group is all of cluster.devices.
                 properties:
+                  weights:
+                    enum: &id005
+                    - BF16
+                    - FP8
+                    - INT8
+                    type: string
+                    description: With FP8 or INT8, matrix products and dispatched tokens are 8-bit too.
+                    default: BF16
+                  cache:
+                    enum: *id005
+                    type: string
+                    description: The type of cached keys and values.
+                    default: BF16
+                  attentionTP:
+                    description: Tensor-parallel size of attention and dense MLPs; data parallelism takes the rest.
+                    maximum: 1024
+                    minimum: 1
+                    type: integer
+                    default: 1
+                  nodesPerToken:
+                    maximum: 4096
+                    minimum: 1
+                    type: integer
+                    description: 'The most nodes that the router sends a token to in the default layout: 4 for DeepSeek-V3
+                      on 8 nodes. A table that scatters a node''s experts loses the limit. Default: any.'
+                  twoBatchOverlap:
+                    description: Split a step in two, and compute one half while the other's tokens travel.
+                    type: boolean
+                    default: false
+                  draftTokens:
+                    description: Tokens that a draft layer proposes for each request and step, as in multi-token prediction.
+                    maximum: 16
+                    minimum: 0
+                    type: integer
+                    default: 0
+                  acceptancePercent:
+                    description: How often a draft token is accepted, if those before it were. It changes tokens a second,
+                      not a step's time.
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                    default: 70
+                  decode:
+                    description: A step that gives each running request one token, and checks its draft tokens.
+                    properties:
+                      batch:
+                        description: Running requests for each device.
+                        maximum: 65536
+                        minimum: 1
+                        type: integer
+                        default: 32
+                      contextLength:
+                        description: Tokens that a request has in its cache, on average.
+                        maximum: 16777216
+                        minimum: 1
+                        type: integer
+                        default: 4096
+                    type: object
+                    default:
+                      batch: 32
+                      contextLength: 4096
+                  prefill:
+                    description: A step that reads prompts.
+                    properties:
+                      tokens:
+                        description: Prompt tokens in one step, for each device.
+                        maximum: 1048576
+                        minimum: 1
+                        type: integer
+                        default: 4096
+                      promptLength:
+                        description: Tokens in a prompt, on average.
+                        maximum: 16777216
+                        minimum: 1
+                        type: integer
+                        default: 4096
+                    type: object
+                    default:
+                      tokens: 4096
+                      promptLength: 4096
+                  restart:
+                    description: How long the instance serves nothing while it restarts with a new table.
+                    maxLength: 21
+                    pattern: ^([0-9]{1,6}[smh]){1,3}$
+                    type: string
+                    default: 10m
                   model:
                     description: 'The transformer: a preset, a Hugging Face config.json, or its sizes. Sizes override the
                       other two.'
                     properties:
                       preset:
-                        enum: *id005
+                        enum: *id006
                         type: string
                         description: A well-known model.
                       config:
@@ -982,8 +1068,8 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-validations:
-                    - *id006
                     - *id007
+                    - *id008
                   placement:
                     description: 'An ExpertPlacement in the same namespace: its live table, and the traffic of its last solve.'
                     properties:
@@ -1134,70 +1220,24 @@ spec:
                     type: string
                     description: 'How an expert''s tokens divide among its replicas: by the engine''s real rule, or evenly.'
                     default: Engine
-                  weights:
-                    enum:
-                    - BF16
-                    - FP8
-                    - INT8
-                    type: string
-                    description: With FP8 or INT8, matrix products and dispatched tokens are 8-bit too. The cache stays 16-bit.
-                    default: BF16
-                  attentionTP:
-                    description: Tensor-parallel size of attention and dense MLPs; data parallelism takes the rest.
-                    maximum: 1024
-                    minimum: 1
-                    type: integer
-                    default: 1
-                  nodesPerToken:
+                  sharedDevices:
                     maximum: 4096
-                    minimum: 1
+                    minimum: 0
                     type: integer
-                    description: 'The most nodes that the router sends a token to: 4 for DeepSeek-V3 with whole groups on
-                      nodes. Default: any.'
-                  decode:
-                    description: A step that gives each running request one token.
+                    description: 'The first devices of cluster.devices, which hold only the shared expert. Their slots are
+                      not counted in redundantExperts. Default: the table''s, or none.'
+                  target:
+                    description: What a deployment must meet. A sweep ranks only the variants that do; a single run warns
+                      if it does not.
                     properties:
-                      batch:
-                        description: Running requests for each device.
-                        maximum: 65536
+                      tokenMilliseconds:
+                        description: The longest time per output token.
+                        maximum: 3600000
                         minimum: 1
                         type: integer
-                        default: 32
-                      contextLength:
-                        description: Tokens that a request has in its cache, on average.
-                        maximum: 16777216
-                        minimum: 1
-                        type: integer
-                        default: 4096
+                    required:
+                    - tokenMilliseconds
                     type: object
-                    default:
-                      batch: 32
-                      contextLength: 4096
-                  prefill:
-                    description: A step that reads prompts.
-                    properties:
-                      tokens:
-                        description: Prompt tokens in one step, for each device.
-                        maximum: 1048576
-                        minimum: 1
-                        type: integer
-                        default: 4096
-                      promptLength:
-                        description: Tokens in a prompt, on average.
-                        maximum: 16777216
-                        minimum: 1
-                        type: integer
-                        default: 4096
-                    type: object
-                    default:
-                      tokens: 4096
-                      promptLength: 4096
-                  restart:
-                    description: How long the instance serves nothing while it restarts with a new table.
-                    maxLength: 21
-                    pattern: ^([0-9]{1,6}[smh]){1,3}$
-                    type: string
-                    default: 10m
                 required:
                 - model
                 type: object
@@ -1366,7 +1406,7 @@ spec:
                   wiring:
                     description: Topologies, for cluster.topology.wiring.
                     items:
-                      enum: *id008
+                      enum: *id009
                       type: string
                     maxItems: 256
                     type: array
@@ -1464,7 +1504,7 @@ spec:
                   recompute:
                     description: Values of training.recompute.
                     items:
-                      enum: *id009
+                      enum: *id010
                       type: string
                     maxItems: 256
                     type: array
@@ -1522,7 +1562,7 @@ spec:
                         traffic:
                           description: 'The classes that it carries. Default: all.'
                           items:
-                            enum: &id020
+                            enum: &id021
                             - TP
                             - PP
                             - DP
@@ -1539,7 +1579,7 @@ spec:
                           type: string
                           description: 'Only this job''s traffic; the run''s own job is `main`. Default: every job''s.'
                         plane:
-                          enum: &id010
+                          enum: &id011
                           - ScaleUp
                           - ScaleOut
                           - Host
@@ -1591,7 +1631,7 @@ spec:
                       description: Links that run below their rate, in both directions.
                       properties:
                         plane:
-                          enum: *id010
+                          enum: *id011
                           type: string
                           description: The network that they belong to.
                           default: ScaleOut
@@ -1644,7 +1684,7 @@ spec:
                                 the other two.'
                               properties:
                                 preset:
-                                  enum: *id005
+                                  enum: *id006
                                   type: string
                                   description: A well-known model.
                                 config:
@@ -1778,8 +1818,8 @@ spec:
                                   type: object
                               type: object
                               x-kubernetes-validations:
-                              - *id006
                               - *id007
+                              - *id008
                             sequenceLength:
                               description: Tokens in one sequence.
                               maximum: 16777216
@@ -1861,12 +1901,12 @@ spec:
                                 contextExchange:
                                   description: 'How context-parallel ranks attend: by passing keys and values round a ring,
                                     or by all-to-all over heads.'
-                                  enum: *id011
+                                  enum: *id012
                                   type: string
                                   default: Ring
                                 dispatcher:
                                   description: How tokens reach their experts.
-                                  enum: *id012
+                                  enum: *id013
                                   type: string
                                   default: AllToAll
                               type: object
@@ -1882,18 +1922,18 @@ spec:
                                 contextExchange: Ring
                                 dispatcher: AllToAll
                             recompute:
-                              enum: *id009
+                              enum: *id010
                               type: string
                               description: 'What the backward pass computes again instead of storing: nothing, core attention,
                                 or whole layers.'
                               default: None
                             attention:
-                              enum: *id013
+                              enum: *id014
                               type: string
                               description: Flash is one causal kernel. Unfused writes the whole score matrix to memory.
                               default: Flash
                             precision:
-                              enum: *id014
+                              enum: *id015
                               type: string
                               description: FP8 applies to the matrix products of linear layers; the rest stays 16-bit.
                               default: BF16
@@ -1905,19 +1945,19 @@ spec:
                               description: Traffic that the framework hides behind compute. An interleaved pipeline and ring
                                 attention always do.
                               items:
-                                enum: *id015
+                                enum: *id016
                                 type: string
                               maxItems: 5
                               type: array
-                              default: *id016
+                              default: *id017
                             swap:
                               description: What is kept in host memory and crosses the host link when it is needed.
                               items:
-                                enum: *id017
+                                enum: *id018
                                 type: string
                               maxItems: 2
                               type: array
-                              default: *id018
+                              default: *id019
                             kernelTimes:
                               description: An AIOB profile of this model and layout, whose measured kernel times replace the
                                 computed ones.
@@ -1957,7 +1997,7 @@ spec:
                               type: object
                               x-kubernetes-validations:
                               - *id004
-                          required: *id019
+                          required: *id020
                           type: object
                         delayMilliseconds:
                           description: How long after the main job it starts. Bursts of traffic that no longer coincide do
@@ -2440,7 +2480,7 @@ spec:
                           description: How one class of the main job's traffic fared.
                           properties:
                             traffic:
-                              enum: *id020
+                              enum: *id021
                               type: string
                               description: The class.
                             slowdown:
@@ -2546,7 +2586,8 @@ spec:
                         description: What the table does to the steps of one phase.
                         properties:
                           tokens:
-                            description: In one step, for each device.
+                            description: In one step, for each device. In decode these are the requests; their draft tokens
+                              are not counted.
                             type: integer
                           before:
                             description: With the baseline.
@@ -2558,13 +2599,13 @@ spec:
                                 description: Projections, the cache and tensor-parallel traffic.
                                 type: number
                               dispatchSeconds:
-                                description: Sending tokens to their experts.
+                                description: Sending tokens to their experts; with twoBatchOverlap, what is not hidden.
                                 type: number
                               expertsSeconds:
                                 description: The slowest device's experts, layer by layer.
                                 type: number
                               combineSeconds:
-                                description: Bringing the results back.
+                                description: Bringing the results back; with twoBatchOverlap, what is not hidden.
                                 type: number
                               otherSeconds:
                                 description: Routers, dense MLPs, a shared expert outside the table, and the output layer.
@@ -2572,7 +2613,7 @@ spec:
                               weightBoundPercent:
                                 description: How often the slowest device's experts take longer to read than to compute.
                                 type: number
-                            required: &id021
+                            required: &id022
                             - seconds
                             - attentionSeconds
                             - dispatchSeconds
@@ -2591,13 +2632,13 @@ spec:
                                 description: Projections, the cache and tensor-parallel traffic.
                                 type: number
                               dispatchSeconds:
-                                description: Sending tokens to their experts.
+                                description: Sending tokens to their experts; with twoBatchOverlap, what is not hidden.
                                 type: number
                               expertsSeconds:
                                 description: The slowest device's experts, layer by layer.
                                 type: number
                               combineSeconds:
-                                description: Bringing the results back.
+                                description: Bringing the results back; with twoBatchOverlap, what is not hidden.
                                 type: number
                               otherSeconds:
                                 description: Routers, dense MLPs, a shared expert outside the table, and the output layer.
@@ -2605,8 +2646,27 @@ spec:
                               weightBoundPercent:
                                 description: How often the slowest device's experts take longer to read than to compute.
                                 type: number
-                            required: *id021
+                            required: *id022
                             type: object
+                          gainPercent:
+                            description: How much shorter a step is with the table; negative if it is longer.
+                            type: number
+                          paybackSeconds:
+                            type: number
+                            description: Serving at full load for this long makes up for the restart. Absent if the gain is
+                              under 1%.
+                          tokensPerSecondPerDevice:
+                            type: number
+                            description: With the table, at full load. Accepted draft tokens count.
+                          tokensPerSecondPerDeviceBefore:
+                            type: number
+                            description: The same with the baseline.
+                          tokenMilliseconds:
+                            type: number
+                            description: In decode, the time per output token of one request, with the table.
+                          tokenMillisecondsBefore:
+                            type: number
+                            description: The same with the baseline.
                           evenSeconds:
                             description: A step of the default layout, if all experts were equally popular.
                             type: number
@@ -2616,27 +2676,21 @@ spec:
                           imbalanceAfter:
                             description: The table's imbalance in tokens.
                             type: number
-                          gainPercent:
-                            description: How much shorter a step is with the table; negative if it is longer.
-                            type: number
-                          paybackSeconds:
-                            type: number
-                            description: Serving at full load for this long makes up for the restart. Absent if the gain is
-                              under 1%.
-                        required: &id022
+                        required: &id023
                         - tokens
                         - before
                         - after
+                        - gainPercent
                         - evenSeconds
                         - imbalanceBefore
                         - imbalanceAfter
-                        - gainPercent
                         type: object
                       prefill:
                         description: What the table does to the steps of one phase.
                         properties:
                           tokens:
-                            description: In one step, for each device.
+                            description: In one step, for each device. In decode these are the requests; their draft tokens
+                              are not counted.
                             type: integer
                           before:
                             description: With the baseline.
@@ -2648,13 +2702,13 @@ spec:
                                 description: Projections, the cache and tensor-parallel traffic.
                                 type: number
                               dispatchSeconds:
-                                description: Sending tokens to their experts.
+                                description: Sending tokens to their experts; with twoBatchOverlap, what is not hidden.
                                 type: number
                               expertsSeconds:
                                 description: The slowest device's experts, layer by layer.
                                 type: number
                               combineSeconds:
-                                description: Bringing the results back.
+                                description: Bringing the results back; with twoBatchOverlap, what is not hidden.
                                 type: number
                               otherSeconds:
                                 description: Routers, dense MLPs, a shared expert outside the table, and the output layer.
@@ -2662,7 +2716,7 @@ spec:
                               weightBoundPercent:
                                 description: How often the slowest device's experts take longer to read than to compute.
                                 type: number
-                            required: *id021
+                            required: *id022
                             type: object
                           after:
                             description: With the table.
@@ -2674,13 +2728,13 @@ spec:
                                 description: Projections, the cache and tensor-parallel traffic.
                                 type: number
                               dispatchSeconds:
-                                description: Sending tokens to their experts.
+                                description: Sending tokens to their experts; with twoBatchOverlap, what is not hidden.
                                 type: number
                               expertsSeconds:
                                 description: The slowest device's experts, layer by layer.
                                 type: number
                               combineSeconds:
-                                description: Bringing the results back.
+                                description: Bringing the results back; with twoBatchOverlap, what is not hidden.
                                 type: number
                               otherSeconds:
                                 description: Routers, dense MLPs, a shared expert outside the table, and the output layer.
@@ -2688,8 +2742,27 @@ spec:
                               weightBoundPercent:
                                 description: How often the slowest device's experts take longer to read than to compute.
                                 type: number
-                            required: *id021
+                            required: *id022
                             type: object
+                          gainPercent:
+                            description: How much shorter a step is with the table; negative if it is longer.
+                            type: number
+                          paybackSeconds:
+                            type: number
+                            description: Serving at full load for this long makes up for the restart. Absent if the gain is
+                              under 1%.
+                          tokensPerSecondPerDevice:
+                            type: number
+                            description: With the table, at full load. Accepted draft tokens count.
+                          tokensPerSecondPerDeviceBefore:
+                            type: number
+                            description: The same with the baseline.
+                          tokenMilliseconds:
+                            type: number
+                            description: In decode, the time per output token of one request, with the table.
+                          tokenMillisecondsBefore:
+                            type: number
+                            description: The same with the baseline.
                           evenSeconds:
                             description: A step of the default layout, if all experts were equally popular.
                             type: number
@@ -2699,14 +2772,7 @@ spec:
                           imbalanceAfter:
                             description: The table's imbalance in tokens.
                             type: number
-                          gainPercent:
-                            description: How much shorter a step is with the table; negative if it is longer.
-                            type: number
-                          paybackSeconds:
-                            type: number
-                            description: Serving at full load for this long makes up for the restart. Absent if the gain is
-                              under 1%.
-                        required: *id022
+                        required: *id023
                         type: object
                       memoryGibibytes:
                         description: Weights, the decode batch's cache and the runtime on the fullest device, with the table.
@@ -2794,7 +2860,7 @@ spec:
                     properties:
                       recommended:
                         description: The one with the least code among those that are about as fast and as lean as the best.
-                        enum: &id023
+                        enum: &id024
                         - Collectives
                         - AllToAll
                         - Hybrid
@@ -2817,7 +2883,7 @@ spec:
                             strategy:
                               description: 'Collectives: all-gather with reduce-scatter. AllToAll: among partners only. Hybrid:
                                 all-gather, and sends for the sums.'
-                              enum: *id023
+                              enum: *id024
                               type: string
                             simulatedSeconds:
                               description: On the cluster's hardware, at full size.

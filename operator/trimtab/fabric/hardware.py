@@ -30,6 +30,42 @@ class Efficiency(NamedTuple):
     attention: float
 
 
+class ServingKernels(NamedTuple):
+    """What a serving engine's kernels reach. Shares are of the chip's peak rates."""
+
+    matmul: float
+    eight_bit_matmul: float
+    attention: float
+    memory: float
+    """In reading weights and the cache."""
+    elementwise: float
+    """Of the memory bandwidth, in norms, activations and permutations, on the bytes that we count for them."""
+    launch: float
+    """Seconds that each kernel loses, in starting and in draining."""
+    request: float
+    """Seconds that the scheduler and the sampler add to a step for each request."""
+    overlap_cost: float
+    """The share of a hidden exchange's time that it still takes from the compute beside it."""
+
+
+class ExchangeKernels(NamedTuple):
+    """Dispatch and combine in serving: low-latency kernels in decode, and normal ones in prefill."""
+
+    forwards: bool
+    """Normal kernels send a token once to a node and once to a device, however many of its experts are there."""
+    eight_bit_is_faster: bool
+    low_latency_launch: float
+    scale_out_launch: float
+    """Further seconds of a low-latency exchange whose peers are all across the scale-out network."""
+    low_latency_efficiency: float
+    """The share of the scale-up network's rate that they reach."""
+    normal_launch: float
+    normal_efficiency: float
+    """The same for normal kernels, among eight devices."""
+    peer_slowdown: float
+    """How much longer normal kernels take on the scale-up network each time that its devices double."""
+
+
 @dataclass(frozen=True)
 class Link:
     bandwidth: float
@@ -77,6 +113,8 @@ class Hardware:
     scale_out: Link
     host: Link
     library: Library
+    serving: ServingKernels
+    exchange: ExchangeKernels
     mesh: bool = False
     """The scale-up network has no switch: its bandwidth is split evenly between the node's other devices."""
     die_pair: Link | None = None
@@ -129,6 +167,8 @@ _TABLES: dict[str, Callable[..., Any]] = {
     "host": Link,
     "die_pair": Link,
     "library": Library,
+    "serving": ServingKernels,
+    "exchange": ExchangeKernels,
 }
 PRESETS = {name: _preset(name) for name in get_args(HardwareName)}
 

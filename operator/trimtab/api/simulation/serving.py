@@ -1,22 +1,15 @@
 """The `serving` field of a SimulationRun: what is an expert table worth in latency?"""
 
-from enum import StrEnum
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from trimtab.api.base import Duration, Model, Rule
-from trimtab.api.placement.spec import ExpertPlacement, Split
+from trimtab.api.base import Model, Rule
+from trimtab.api.placement.spec import MAX_DEVICES, ExpertPlacement, Split
 from trimtab.api.references import FileSource
 from trimtab.api.resource import ResourceRef
+from trimtab.api.serving import ServingOptions, StepGain
 from trimtab.api.training import ModelShape
-from trimtab.common.units import duration
-
-
-class Weights(StrEnum):
-    BF16 = "BF16"
-    FP8 = "FP8"
-    INT8 = "INT8"
 
 
 class PlacementRef(ResourceRef):
@@ -32,29 +25,21 @@ class GeneratedTraffic(Model):
     """The same seed gives the same traffic."""
 
 
-class Decode(Model):
-    """A step that gives each running request one token."""
+class LatencyTarget(Model):
+    """What a deployment must meet. A sweep ranks only the variants that do; a single run warns if it does not."""
 
-    batch: int = Field(32, ge=1, le=65536)
-    """Running requests for each device."""
-    context_length: int = Field(4096, ge=1, le=1 << 24)
-    """Tokens that a request has in its cache, on average."""
+    token_milliseconds: int = Field(ge=1, le=3_600_000)
+    """The longest time per output token."""
 
-
-class Prefill(Model):
-    """A step that reads prompts."""
-
-    tokens: int = Field(4096, ge=1, le=1 << 20)
-    """Prompt tokens in one step, for each device."""
-    prompt_length: int = Field(4096, ge=1, le=1 << 24)
-    """Tokens in a prompt, on average."""
+    def is_met_by(self, decode: StepGain) -> bool:
+        return (decode.token_milliseconds or 0) <= self.token_milliseconds
 
 
 _ONE_TABLE = "set at most one of placement, table and redundantExperts"
 _ONE_TRAFFIC = "set hotness or generatedTraffic, not both; only with placement may both be left out"
 
 
-class Serving(Model):
+class Serving(ServingOptions):
     """One serving instance of a MoE model, whose expert-parallel group is all of cluster.devices."""
 
     model: ModelShape
@@ -70,16 +55,10 @@ class Serving(Model):
     generated_traffic: GeneratedTraffic | None = None
     split: Split = Split.ENGINE
     """How an expert's tokens divide among its replicas: by the engine's real rule, or evenly."""
-    weights: Weights = Weights.BF16
-    """With FP8 or INT8, matrix products and dispatched tokens are 8-bit too. The cache stays 16-bit."""
-    attention_tp: int = Field(1, ge=1, le=1024, alias="attentionTP")
-    """Tensor-parallel size of attention and dense MLPs; data parallelism takes the rest."""
-    nodes_per_token: int | None = Field(None, ge=1, le=4096)
-    """The most nodes that the router sends a token to: 4 for DeepSeek-V3 with whole groups on nodes. Default: any."""
-    decode: Decode = Decode()
-    prefill: Prefill = Prefill()
-    restart: Duration = "10m"
-    """How long the instance serves nothing while it restarts with a new table."""
+    shared_devices: int | None = Field(None, ge=0, le=MAX_DEVICES)
+    """The first devices of cluster.devices, which hold only the shared expert. Their slots are not counted in
+    redundantExperts. Default: the table's, or none."""
+    target: LatencyTarget | None = None
 
     rules = (
         Rule("[has(self.placement), has(self.table), has(self.redundantExperts)].filter(x, x).size() <= 1", _ONE_TABLE),
@@ -98,51 +77,15 @@ class Serving(Model):
         return self
 
 
-class StepTime(Model):
-    """One step through all layers. The parts add up to `seconds`."""
-
-    seconds: float
-    """The whole step."""
-    attention_seconds: float
-    """Projections, the cache and tensor-parallel traffic."""
-    dispatch_seconds: float
-    """Sending tokens to their experts."""
-    experts_seconds: float
-    """The slowest device's experts, layer by layer."""
-    combine_seconds: float
-    """Bringing the results back."""
-    other_seconds: float
-    """Routers, dense MLPs, a shared expert outside the table, and the output layer."""
-    weight_bound_percent: float
-    """How often the slowest device's experts take longer to read than to compute."""
-
-    def part(self, name: str) -> float:
-        seconds: float = getattr(self, f"{name}_seconds")
-        return seconds
-
-
-class PhaseGain(Model):
+class PhaseGain(StepGain):
     """What the table does to the steps of one phase."""
 
-    tokens: int
-    """In one step, for each device."""
-    before: StepTime
-    """With the baseline."""
-    after: StepTime
-    """With the table."""
     even_seconds: float
     """A step of the default layout, if all experts were equally popular."""
     imbalance_before: float
     """The baseline's imbalance in tokens."""
     imbalance_after: float
     """The table's imbalance in tokens."""
-    gain_percent: float
-    """How much shorter a step is with the table; negative if it is longer."""
-    payback_seconds: float | None = None
-    """Serving at full load for this long makes up for the restart. Absent if the gain is under 1%."""
-
-    def __str__(self) -> str:
-        return f"{duration(self.after.seconds)} against {duration(self.before.seconds)}"
 
 
 class ServingSummary(Model):
@@ -163,6 +106,6 @@ class ServingSummary(Model):
 
     def headline(self) -> str:
         traffic = ", on generated traffic" if self.generated else ""
-        return (
-            f"A decode step takes {self.decode} with {self.baseline_name}, and a prefill step {self.prefill}{traffic}"
-        )
+        steps = f"A decode step takes {self.decode} with {self.baseline_name}, and a prefill step {self.prefill}"
+        rates = f"; decode gives {self.decode.rates}" if self.decode.token_milliseconds else ""
+        return f"{steps}{rates}{traffic}"

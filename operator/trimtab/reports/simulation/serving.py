@@ -5,31 +5,31 @@ from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup
 
-from trimtab.api.simulation.serving import PhaseGain, ServingSummary, StepTime
+from trimtab.api.serving import StepGain
+from trimtab.api.simulation.serving import PhaseGain, ServingSummary
 from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.common.units import duration
 from trimtab.reports import charts
 from trimtab.reports.page import render
 from trimtab.reports.text_table import text_table
 
-Curve = Mapping[int, tuple[StepTime, StepTime]]
+Curve = Mapping[int, StepGain]
 """A decode step before and after, by the batch of a device."""
 
-EVIDENCE = "Dispatch and combine were compared with measurements on H800 only; whole steps were not."
 PARTS = {"attention": "blue", "dispatch": "teal", "experts": "orange", "combine": "purple", "other": "grey"}
 
 
 def describe(serving: ServingSummary) -> str:
     headings, *rows = _table(serving)
-    return "\n".join([text_table(headings, rows), "", *_verdicts(serving), EVIDENCE])
+    return "\n".join([text_table(headings, rows), "", *_verdicts(serving)])
 
 
 def encode_steps(prefill: PhaseGain, curve: Curve) -> bytes:
-    steps = [("decode", batch, pair) for batch, pair in curve.items()]
+    gains = [*(("decode", gain) for gain in curve.values()), ("prefill", prefill)]
     lines = [
-        ",".join([phase, str(tokens), table, *(f"{time:.9f}" for time in (step.seconds, *map(step.part, PARTS)))])
-        for phase, tokens, pair in [*steps, ("prefill", prefill.tokens, (prefill.before, prefill.after))]
-        for table, step in zip(("before", "after"), pair, strict=True)
+        ",".join([phase, str(gain.tokens), table, *(f"{time:.9f}" for time in (step.seconds, *map(step.part, PARTS)))])
+        for phase, gain in gains
+        for table, step in (("before", gain.before), ("after", gain.after))
     ]
     return "\n".join([",".join(["phase", "tokens", "table", "seconds", *PARTS]), *lines, ""]).encode()
 
@@ -37,22 +37,28 @@ def encode_steps(prefill: PhaseGain, curve: Curve) -> bytes:
 def render_report(name: str, summary: SimulationSummary, restart: str, curve: Curve, warnings: Sequence[str]) -> bytes:
     serving = summary.serving
     assert serving
-    before, after = ([step.seconds for step in steps] for steps in zip(*curve.values(), strict=True))
-    series = [charts.Series("before", before, "grey"), charts.Series("after", after, "blue")]
     return render(
         "serving.html",
         name=name,
         summary=summary,
         restart=restart,
-        evidence=EVIDENCE,
         warnings=warnings,
         duration=duration,
         phases=_phases(serving),
         verdicts=_verdicts(serving),
         figures=_table(serving),
         parts={phase: _parts(gain) for phase, gain in _phases(serving).items()},
-        curve=charts.lines(list(curve), series, x_title="Requests for each device", show=duration, log_x=True),
+        latency=_by_batch(curve, "token_milliseconds", "Milliseconds a token"),
+        throughput=_by_batch(curve, "tokens_per_second_per_device", "Tokens a second a device"),
     )
+
+
+def _by_batch(curve: Curve, figure: str, title: str) -> Markup:
+    series = [
+        charts.Series("before", [getattr(gain, f"{figure}_before") for gain in curve.values()], "grey"),
+        charts.Series("after", [getattr(gain, figure) for gain in curve.values()], "blue"),
+    ]
+    return charts.lines(list(curve), series, x_title="Requests for each device", y_title=title, log_x=True)
 
 
 def _phases(serving: ServingSummary) -> dict[str, PhaseGain]:
@@ -63,10 +69,16 @@ def _table(serving: ServingSummary) -> list[list[str]]:
     """With its headings first."""
     gains = _phases(serving).values()
     steps = [step for gain in gains for step in (gain.before, gain.after)]
+    rates = [
+        one for gain in gains for one in (gain.tokens_per_second_per_device_before, gain.tokens_per_second_per_device)
+    ]
+    latencies = [one for gain in gains for one in (gain.token_milliseconds_before, gain.token_milliseconds)]
     return [
         ["", "Decode before", "after", "Prefill before", "after"],
         *([part.capitalize(), *(duration(step.part(part)) for step in steps)] for part in PARTS),
         ["Step", *(duration(step.seconds) for step in steps)],
+        ["Time a token", *(duration(one / 1000) if one else "-" for one in latencies)],
+        ["Tokens/s a device", *(f"{one:,.0f}" if one else "-" for one in rates)],
         ["Imbalance", *(f"{value:.2f}" for gain in gains for value in (gain.imbalance_before, gain.imbalance_after))],
         ["Weight-bound", *(f"{step.weight_bound_percent:.0f}%" for step in steps)],
     ]

@@ -9,19 +9,14 @@ from typing import Self
 
 import numpy as np
 
-from trimtab.fabric.hardware import MICROSECOND, Hardware
+from trimtab.fabric.hardware import Hardware
 from trimtab.fabric.span import Span, span_of
 from trimtab.placement.scoring import Floats
 from trimtab.simulation.collectives.phases import CollectivePhase, Pattern
 from trimtab.simulation.collectives.ports import seconds_per_byte
+from trimtab.simulation.serving.kernels import overlapped
 
-FIXED_SECONDS = 35 * MICROSECOND
-"""Starting, packing and signalling. Fitted to DeepEP's low-latency dispatch on H800, and assumed elsewhere."""
 SCALE_BYTES_PER_VALUE = 4 / 128  # 8-bit tokens carry a 32-bit scale for each 128 values
-
-
-def token_bytes(hidden: int, eight_bit: bool) -> float:
-    return hidden * (1 + SCALE_BYTES_PER_VALUE if eight_bit else 2)
 
 
 @dataclass(frozen=True)
@@ -30,37 +25,51 @@ class TokenExchange:
 
     hardware: Hardware
     span: Span
-    nodes_per_token: int | None = None
 
     @classmethod
-    def among(cls, hardware: Hardware, devices: int, nodes_per_token: int | None = None) -> Self:
-        return cls(hardware, span_of(hardware, np.arange(devices)[None]), nodes_per_token)
+    def among(cls, hardware: Hardware, devices: int) -> Self:
+        return cls(hardware, span_of(hardware, np.arange(devices)[None]))
 
-    def direct(self, arrivals: Floats, size: float) -> Floats:
+    def token_bytes(self, hidden: int, eight_bit: bool) -> float:
+        """What one copy of a token costs on the wire."""
+        return hidden * (1 + SCALE_BYTES_PER_VALUE if eight_bit and self.hardware.exchange.eight_bit_is_faster else 2)
+
+    def low_latency(self, arrivals: Floats, size: float) -> Floats:
         """As in decode: a copy of `size` bytes for each expert, straight to its device."""
-        seconds: Floats = FIXED_SECONDS + arrivals.max(axis=1) * size * self._all_pairs(self.span)
+        span, kernels = self.span, self.hardware.exchange
+        inside = self._inside * span.local / span.ranks / kernels.low_latency_efficiency
+        per_byte = max(inside, self._all_pairs(span) if span.cells > 1 else 0)
+        fixed = kernels.low_latency_launch + kernels.scale_out_launch * (1 - 1 / span.cells)
+        seconds: Floats = fixed + arrivals.max(axis=1) * size * per_byte
         return seconds
 
-    def forwarded(self, arrivals: Floats, tokens: int, size: float) -> Floats:
-        """As in prefill: each of a step's `tokens` crosses the network once for a node, which passes it on."""
-        span = self.span
-        copies = arrivals.sum(axis=1).clip(1)
-        busiest_device = arrivals.max(axis=1) / copies
-        busiest_cell = arrivals.reshape(len(arrivals), span.cells, -1).sum(axis=2).max(axis=1) / copies
-        nodes = -(-span.ranks // self.hardware.devices_per_node)
-        allowed = min((self.nodes_per_token or nodes) / nodes, 1)  # the chance that a token may use a given node
+    def normal(self, arrivals: Floats, tokens: int, size: float, reach: tuple[float, float] = (1, 1)) -> Floats:
+        """As in prefill. Kernels that forward send each of a step's `tokens` once to a node, which passes it on.
 
-        def distinct(share: Floats, reach: float) -> Floats:
-            """Tokens with at least one copy for a place that gets this share of all copies."""
-            chance = np.maximum(reach, share.clip(1e-12))
-            found: Floats = tokens * chance * (1 - (1 - share / chance) ** (copies / tokens))
-            return found
-
-        inside = distinct(busiest_device, allowed) * self._all_pairs(Span(span.local, span.local, paired=span.paired))
-        outside = distinct(busiest_cell, min(allowed * max(nodes // span.cells, 1), 1)) / span.local
-        wire = size * np.maximum(inside, outside * self._all_pairs(Span(span.cells, 1, span.cells_per_leaf)))
-        seconds: Floats = FIXED_SECONDS + wire + np.sqrt(self.hardware.library.slice_cost * wire)
+        `reach` is the chance that the router lets a token use a given device, and a given scale-up domain.
+        """
+        span, kernels = self.span, self.hardware.exchange
+        to_device, to_cell = arrivals.max(axis=1), arrivals.reshape(len(arrivals), span.cells, -1).sum(2).max(1)
+        if kernels.forwards:
+            copies = arrivals.sum(axis=1).clip(1)
+            to_device, to_cell = (
+                _distinct(to_device, copies, tokens, reach[0]),
+                _distinct(to_cell, copies, tokens, reach[1]),
+            )
+        inside = (
+            to_device
+            * self._inside
+            * (1 + kernels.peer_slowdown) ** np.log2(span.local / 8)
+            / kernels.normal_efficiency
+        )
+        outside = to_cell / span.local * self._all_pairs(Span(span.cells, 1, span.cells_per_leaf))
+        fixed = kernels.normal_launch * (2 if span.cells > 1 else 1)  # counts are exchanged on each network
+        seconds: Floats = fixed + size * overlapped(inside, outside)
         return seconds
+
+    @property
+    def _inside(self) -> float:
+        return self._all_pairs(Span(self.span.local, self.span.local, paired=self.span.paired))
 
     def _all_pairs(self, span: Span) -> float:
         """Seconds for each byte that a rank gets from all the ranks of `span`, itself among them."""
@@ -68,3 +77,11 @@ class TokenExchange:
             return 0
         phase = CollectivePhase(Pattern.ALL_PAIRS, 1 - 1 / span.ranks)
         return phase.volume * seconds_per_byte(self.hardware, phase, span)
+
+
+def _distinct(arrivals: Floats, copies: Floats, tokens: int, reach: float) -> Floats:
+    """Tokens with at least one copy for a place that gets `arrivals` of all `copies`."""
+    share = arrivals / copies
+    chance = np.maximum(reach, share.clip(1e-12))
+    found: Floats = tokens * chance * (1 - (1 - share / chance) ** (copies / tokens))
+    return found

@@ -36,6 +36,10 @@ class Load(NamedTuple):
     """The same, each times its expert's width."""
     weights: Floats
     """The width of the experts that got a token, whose weights must therefore be read."""
+    slots: Slots
+    """[devices, slots]: the experts."""
+    slot_tokens: Floats
+    """[devices, slots]: their tokens in all steps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,16 +76,41 @@ class Arrangement:
             shares[:shared, 0] = 1 / max(shared, 1)
             chance = np.pad(chance, ((0, 0), (0, 1)), constant_values=1)[:, slots]  # all visit the shared expert
             got = random.binomial(np.ceil(tokens * shares - 1e-9).astype(np.int64), chance)  # a replica has its senders
-            yield Load(
-                got.sum(axis=2, dtype=np.float64), *((one * widths[slots]).sum(axis=2) for one in (got, got > 0))
-            )
+            work, weights = ((one * widths[slots]).sum(axis=2, dtype=np.float64) for one in (got, got > 0))
+            yield Load(got.sum(axis=2, dtype=np.float64), work, weights, slots, got.sum(axis=0, dtype=np.float64))
 
 
-def chances_of(counts: Counts, top_k: int) -> Floats:
-    """[steps, layers, experts]: the chance that a token picks an expert, in steps spread evenly over the tokens."""
+def chances_of(counts: Counts, top_k: int, tokens: int, prompt_length: int | None) -> Floats:
+    """[steps, layers, experts]: the chance that a token picks an expert, in steps spread evenly over the traffic.
+
+    In prefill a step's `tokens` come from few prompts, whose tastes do not average out as a long window's have. In
+    recordings of single requests, an expert's share varies about as much between requests as it does between experts.
+    """
     steps = max(FEWEST_STEPS, LAYER_STEPS // counts.shape[1])
     ends = counts.sum(axis=(1, 2), dtype=np.float64).cumsum()
     windows = counts[np.searchsorted(ends, ends[-1] * (np.arange(steps) + 0.5) / steps)].astype(np.float64)
     windows[~windows.any(axis=2)] = 1  # a layer that was not recorded still runs
+    if prompt_length:
+        in_window = windows.sum(axis=2, keepdims=True) / top_k
+        missing = (min(prompt_length / tokens, 1) - prompt_length / in_window).clip(0)
+        variance = missing * windows.var(axis=2, keepdims=True) / windows.mean(axis=2, keepdims=True) ** 2
+        windows *= np.random.default_rng(0).lognormal(0, np.sqrt(np.log1p(variance)), windows.shape)
     chances: Floats = np.minimum(top_k * windows / windows.sum(axis=2, keepdims=True), 1)
     return chances
+
+
+def reach(load: Load, experts: int, groups: int, limit: int, devices: int) -> float:
+    """The chance that a token may use a given run of `devices`, if the router picks `limit` of `groups` equal runs of
+    experts. It is `limit / groups` where the devices hold one group, and 1 where they hold some of most groups.
+    """
+    if limit >= groups:
+        return 1
+    slots, tokens = (one.reshape(len(one) // devices, -1) for one in (load.slots, load.slot_tokens))
+    held = np.zeros((len(slots), groups + 1))  # the last is for the shared expert
+    np.add.at(held, (np.arange(len(slots))[:, None], slots.clip(0) * groups // experts), tokens)
+    held = held[held[:, :groups].any(axis=1), :groups]
+    if not len(held):
+        return 1
+    spread = held.sum(axis=1) ** 2 / (held**2).sum(axis=1)  # the number of groups, were each as busy as the others
+    left = groups - np.arange(limit)
+    return float(1 - (1 - spread[:, None] / left).clip(0).prod(axis=1).mean())

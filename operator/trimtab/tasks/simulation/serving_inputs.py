@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from trimtab.api.placement.spec import Algorithm, InstanceTopology, Phase, Solver
+from trimtab.api.placement.spec import Algorithm, InstanceTopology, Phase, SharedExpert, SharedMode, Solver
 from trimtab.api.references import FileSource
 from trimtab.api.simulation.serving import Serving
 from trimtab.common.errors import InputError
@@ -98,6 +98,11 @@ class Sources:
         slots, warnings = Rater(table, path, self.topology, dispatch).rows_for(hotness)
         self.warnings.extend(warnings)
         arrangement = Arrangement(slots, DeviceGroup.of(self.topology, range(devices), table.shared_devices), dispatch)
+        if self.serving.shared_devices not in (None, table.shared_devices):
+            raise InputError(
+                f"{path} has {table.shared_devices} shared-expert devices, but serving.sharedDevices is "
+                f"{self.serving.shared_devices}; remove that field."
+            )
         if arrangement.places_shared_expert(self.model) and not self.model.shared_expert_ffn:
             raise InputError(f"{path} places a shared expert, but serving.model has none; set its sharedExpertFFN.")
         return arrangement
@@ -108,14 +113,21 @@ class Sources:
         from trimtab.tasks.placement.context import PlacementContext
         from trimtab.tasks.placement.request import Request
 
-        half = hotness.windows // 2
+        half, shared = hotness.windows // 2, self.serving.shared_devices
+        if shared and not self.model.shared_expert_ffn:
+            raise InputError("serving.sharedDevices is set, but serving.model has no shared expert; remove it.")
         if not half:
             self.warnings.append("With one window, the table is judged on the traffic that it was fitted to.")
         request = Request(
             self.topology,
             redundant_experts=self.serving.redundant_experts,
+            shared_expert=SharedExpert(mode=SharedMode.EXTERNAL, devices=shared) if shared else SharedExpert(),
             solver=Solver(algorithm=Algorithm.LEVEL1, split=self.serving.split),
-            flags={"redundantExperts": "serving.redundantExperts", "topology.devices": "cluster.devices"},
+            flags={
+                "redundantExperts": "serving.redundantExperts",
+                "topology.devices": "cluster.devices",
+                "sharedExpert.devices": "serving.sharedDevices",
+            },
         )
         context = PlacementContext.of(request, replace(hotness, counts=hotness.counts[: half or 1], samples=None))
         table = solve(context.problem(), Algorithm.LEVEL1, progress=self.progress).table
