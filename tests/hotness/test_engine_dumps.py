@@ -135,6 +135,8 @@ def test_a_spreadsheet_reads_right_or_says_what_is_ambiguous(path):
     ("text", "totals"),
     [
         ("expert_id,count\n1,300\n0,500\n2,700\n", [[500, 300, 700]]),
+        ("expert_id, count\n0, 500\n1, 300\n", [[500, 300]]),
+        ("layer,0.0,1.0,All\n0.0,500.0,300.0,800.0\n", [[500, 300]]),
         ("0,500\n1,300\n2,700\n", [[500, 300, 700]]),
         (",layer_0,layer_1\n0,500,400\n1,300,600\n", [[500, 300], [400, 600]]),
         ("0,500,300\n1,400,600\n2,100,900\n", [[500, 300], [400, 600], [100, 900]]),
@@ -153,6 +155,7 @@ def test_ids_and_margins_are_told_by_structure(tmp_path, text, totals):
     [
         ("expert_id,count,share\n0,500,0.5\n1,300,0.3\n2,200,0.2\n", "has a row for each expert"),
         ("3,0,500\n3,1,300\n3,2,700\n4,0,100\n4,1,200\n4,2,900\n", "head it layer_id,expert_id,count"),
+        ("expert_id\n0\n1\n2\n", "only a column that counts up"),
         ("layer,expert,a,b\n0,0,5,6\n", "which column has the counts"),
         ("layer,expert,count\n0,1,500\n0,2,600\n", "number the experts from 0"),
         ("layer,expert,count\n0,0,500\n0,99999999,600\n", "line 3 is not a layer below"),

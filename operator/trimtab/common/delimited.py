@@ -197,7 +197,7 @@ def _number(cell: str, separator: str) -> float | None:
     try:
         value = float(cell)
     except ValueError:
-        if separator != "," and _AMBIGUOUS.fullmatch(cell):
+        if cell.endswith(",") or (separator != "," and _AMBIGUOUS.fullmatch(cell)):
             return None
         grouped = _GROUPED.fullmatch(cell)
         try:

@@ -76,11 +76,13 @@ def parse_matrix(text: str, source: object, first_line: int = 1) -> Values:
 def _with_numeric_header(grid: Grid) -> Grid:
     """A first row that counts up, as in `0,1,2` or `layer,0,1,2,All`, numbers the columns."""
     first, *rest = grid.rows
-    run = [float(cell) for cell in first.cells if cell.isdecimal()]
+    run = _sizes(first.cells)
     if not rest or len(run) < max(2, len(first.cells) / 2) or not _counts_up(run):
         return grid
     corner = first.cells[0]
-    has_words = not all(map(grid.is_number, first.cells)) and (corner.isdecimal() or not _NUMBERED.fullmatch(corner))
+    has_words = not all(map(grid.is_number, first.cells)) and (
+        grid.is_number(corner) or not _NUMBERED.fullmatch(corner)
+    )
     if (_INDEX.fullmatch(corner) and not _numbered_layer(corner)) or (has_words and min(run) <= 1):
         return replace(grid, header=first.cells, rows=rest)
     below = _sizes(rest[0].cells)

@@ -26,6 +26,8 @@ def read_totals(path: Path) -> NDArray[np.float64]:
     """[layers, experts] from a file that is a whole recording."""
     values = read_matrix(path)
     if values.shape[1] == 1:
+        if len(values) > 2 and (np.diff(values, axis=0) == 1).all():
+            raise InputError(f"{path} has only a column that counts up, and no counts; save it again with them.")
         return values.T
     if values.shape[1] in (2, 3) and len(values) > 3 and _lists_experts(values[:, -2]):
         raise InputError(f"{path} seems to have a row for each layer and expert; head it layer_id,expert_id,count.")
