@@ -535,12 +535,108 @@ spec:
                     minimum: 0
                     type: integer
                     default: 100
+                  maxPayback:
+                    maxLength: 21
+                    pattern: ^([0-9]{1,6}[smh]){1,3}$
+                    type: string
+                    description: Keep the current table if a new one's shorter steps would not make up for `serving.restart`
+                      within this time at full load. Needs `model`.
                 type: object
                 default:
                   interval: 1h
                   cooldown: 6h
                   minGainPercent: 2
                   maxMovedPercent: 100
+              serving:
+                description: How the instance serves. With `model`, gains are also given in simulated step time, on `topology.hardware`.
+                properties:
+                  weights:
+                    enum: &id004
+                    - BF16
+                    - FP8
+                    - INT8
+                    type: string
+                    description: With FP8 or INT8, matrix products and dispatched tokens are 8-bit too.
+                    default: BF16
+                  cache:
+                    enum: *id004
+                    type: string
+                    description: The type of cached keys and values.
+                    default: BF16
+                  attentionTP:
+                    description: Tensor-parallel size of attention and dense MLPs; data parallelism takes the rest.
+                    maximum: 1024
+                    minimum: 1
+                    type: integer
+                    default: 1
+                  nodesPerToken:
+                    maximum: 4096
+                    minimum: 1
+                    type: integer
+                    description: 'The most nodes that the router sends a token to in the default layout: 4 for DeepSeek-V3
+                      on 8 nodes. A table that scatters a node''s experts loses the limit. Default: any.'
+                  twoBatchOverlap:
+                    description: Split a step in two, and compute one half while the other's tokens travel.
+                    type: boolean
+                    default: false
+                  draftTokens:
+                    description: Tokens that a draft layer proposes for each request and step, as in multi-token prediction.
+                    maximum: 16
+                    minimum: 0
+                    type: integer
+                    default: 0
+                  acceptancePercent:
+                    description: How often a draft token is accepted, if those before it were. It changes tokens a second,
+                      not a step's time.
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                    default: 70
+                  decode:
+                    description: A step that gives each running request one token, and checks its draft tokens.
+                    properties:
+                      batch:
+                        description: Running requests for each device.
+                        maximum: 65536
+                        minimum: 1
+                        type: integer
+                        default: 32
+                      contextLength:
+                        description: Tokens that a request has in its cache, on average.
+                        maximum: 16777216
+                        minimum: 1
+                        type: integer
+                        default: 4096
+                    type: object
+                    default:
+                      batch: 32
+                      contextLength: 4096
+                  prefill:
+                    description: A step that reads prompts.
+                    properties:
+                      tokens:
+                        description: Prompt tokens in one step, for each device.
+                        maximum: 1048576
+                        minimum: 1
+                        type: integer
+                        default: 4096
+                      promptLength:
+                        description: Tokens in a prompt, on average.
+                        maximum: 16777216
+                        minimum: 1
+                        type: integer
+                        default: 4096
+                    type: object
+                    default:
+                      tokens: 4096
+                      promptLength: 4096
+                  restart:
+                    description: How long the instance serves nothing while it restarts with a new table.
+                    maxLength: 21
+                    pattern: ^([0-9]{1,6}[smh]){1,3}$
+                    type: string
+                    default: 10m
+                type: object
               approval:
                 description: With Manual, a new table stays proposed until `revision` names it.
                 enum:
@@ -981,6 +1077,109 @@ spec:
                     required:
                     - windows
                     - tokens
+                    type: object
+                  serving:
+                    description: A simulated step of the placement's phase, on the traffic that the table was fitted to.
+                    properties:
+                      tokens:
+                        description: In one step, for each device. In decode these are the requests; their draft tokens are
+                          not counted.
+                        type: integer
+                      before:
+                        description: With the baseline.
+                        properties:
+                          seconds:
+                            description: The whole step.
+                            type: number
+                          attentionSeconds:
+                            description: Projections, the cache and tensor-parallel traffic.
+                            type: number
+                          dispatchSeconds:
+                            description: Sending tokens to their experts; with twoBatchOverlap, what is not hidden.
+                            type: number
+                          expertsSeconds:
+                            description: The slowest device's experts, layer by layer.
+                            type: number
+                          combineSeconds:
+                            description: Bringing the results back; with twoBatchOverlap, what is not hidden.
+                            type: number
+                          otherSeconds:
+                            description: Routers, dense MLPs, a shared expert outside the table, and the output layer.
+                            type: number
+                          weightBoundPercent:
+                            description: How often the slowest device's experts take longer to read than to compute.
+                            type: number
+                        required: &id005
+                        - seconds
+                        - attentionSeconds
+                        - dispatchSeconds
+                        - expertsSeconds
+                        - combineSeconds
+                        - otherSeconds
+                        - weightBoundPercent
+                        type: object
+                      after:
+                        description: With the table.
+                        properties:
+                          seconds:
+                            description: The whole step.
+                            type: number
+                          attentionSeconds:
+                            description: Projections, the cache and tensor-parallel traffic.
+                            type: number
+                          dispatchSeconds:
+                            description: Sending tokens to their experts; with twoBatchOverlap, what is not hidden.
+                            type: number
+                          expertsSeconds:
+                            description: The slowest device's experts, layer by layer.
+                            type: number
+                          combineSeconds:
+                            description: Bringing the results back; with twoBatchOverlap, what is not hidden.
+                            type: number
+                          otherSeconds:
+                            description: Routers, dense MLPs, a shared expert outside the table, and the output layer.
+                            type: number
+                          weightBoundPercent:
+                            description: How often the slowest device's experts take longer to read than to compute.
+                            type: number
+                        required: *id005
+                        type: object
+                      gainPercent:
+                        description: How much shorter a step is with the table; negative if it is longer.
+                        type: number
+                      paybackSeconds:
+                        type: number
+                        description: Serving at full load for this long makes up for the restart. Absent if the gain is under
+                          1%.
+                      tokensPerSecondPerDevice:
+                        type: number
+                        description: With the table, at full load. Accepted draft tokens count.
+                      tokensPerSecondPerDeviceBefore:
+                        type: number
+                        description: The same with the baseline.
+                      tokenMilliseconds:
+                        type: number
+                        description: In decode, the time per output token of one request, with the table.
+                      tokenMillisecondsBefore:
+                        type: number
+                        description: The same with the baseline.
+                      basis:
+                        description: What was simulated.
+                        type: string
+                      calibrated:
+                        description: Whether steps of such a model on this hardware were compared with measurements.
+                        type: boolean
+                      fits:
+                        description: Whether a device has the memory for the table and the cache.
+                        type: boolean
+                    required:
+                    - tokens
+                    - before
+                    - after
+                    - gainPercent
+                    - basis
+                    - calibrated
+                    - fits
                     type: object
                 required:
                 - revision

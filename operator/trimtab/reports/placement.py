@@ -8,6 +8,7 @@ import numpy as np
 from markupsafe import Markup
 
 from trimtab.api.placement.summary import Advice, PlacementSummary
+from trimtab.common.units import duration
 from trimtab.engines.adapter import Dispatch
 from trimtab.engines.table import Slots
 from trimtab.hotness.model import Counts
@@ -18,7 +19,17 @@ from trimtab.reports.charts import Series
 from trimtab.reports.page import render
 from trimtab.reports.placement_timeline import observed_over_time
 
-ADVICE_HEADINGS = ("Redundant", "Slots a device", "Extra GB a device", "Imbalance", "Held out", "Lower bound", "")
+ADVICE_HEADINGS = (
+    "Redundant",
+    "Slots a device",
+    "Extra GB a device",
+    "Imbalance",
+    "Held out",
+    "Lower bound",
+    "Step",
+    "Tokens/s a device",
+    "",
+)
 HOTTEST = 12
 MAX_POINTS = 256
 
@@ -64,6 +75,13 @@ def figures(summary: PlacementSummary) -> list[Figure]:
     if summary.moved_percent is not None:
         note = f"{_count(summary.moves or 0, 'slot')}, {summary.cross_node_moves or 0:,} of them across nodes"
         shown.append(Figure("Moved", f"{summary.moved_percent:.1f}%", note))
+    if gain := summary.serving:
+        shown.append(Figure("Step", duration(gain.after.seconds), f"simulated; {duration(gain.before.seconds)} before"))
+        rates = gain.tokens_per_second_per_device, gain.tokens_per_second_per_device_before
+        shown.append(Figure("Tokens/s", f"{rates[0]:,.0f}", f"of one device; {rates[1]:,.0f} before", "blue"))
+        if gain.token_milliseconds:
+            before = f"{gain.token_milliseconds_before:,.1f} ms before"
+            shown.append(Figure("Time a token", f"{gain.token_milliseconds:,.1f} ms", before, "blue"))
     return shown
 
 
@@ -99,7 +117,17 @@ def basis(summary: PlacementSummary) -> str:
         return ""
     origin = "generated traffic" if traffic.generated else "traffic"
     words = Dispatch(summary.dispatch).words
-    return f"Predicted from {_count(traffic.windows, 'window')} of {origin}, assuming that {words}."
+    steps = f" Steps are {summary.serving.basis}." if summary.serving else ""
+    return f"Predicted from {_count(traffic.windows, 'window')} of {origin}, assuming that {words}.{steps}"
+
+
+def advice_verdict(advice: Advice) -> str:
+    count = f"{advice.recommended} redundant experts"
+    if not advice.basis:
+        return f"{count} come within 2% of the best imbalance. Name the model to rank by step time instead."
+    if not any(option.fits for option in advice.options):
+        return f"Even {count} do not fit in memory beside the cache ({advice.basis})."
+    return f"{count} come within 1% of the shortest step that fits ({advice.basis})."
 
 
 def advice_rows(advice: Advice) -> list[tuple[str, ...]]:
@@ -112,7 +140,9 @@ def advice_rows(advice: Advice) -> list[tuple[str, ...]]:
             f"{option.imbalance:.3f}",
             f"{option.held_out:.3f}" if option.held_out else "",
             f"{option.lower_bound:.3f}",
-            "recommended" if option.redundant_experts == advice.recommended else "",
+            duration(option.step_seconds) if option.step_seconds else "",
+            f"{option.tokens_per_second_per_device:,.0f}" if option.tokens_per_second_per_device else "",
+            "too big" if option.fits is False else "recommended" * (option.redundant_experts == advice.recommended),
         )
         for option in advice.options
     ]
@@ -140,7 +170,7 @@ def placement_page(
         observed=observed_over_time(detail.timeline),
         hottest=_hottest(detail, summary),
         moves=_moves_chart(detail.moves) if detail.moves is not None and detail.moves.any() else None,
-        advice=advice and (_advice_chart(advice), ADVICE_HEADINGS, advice_rows(advice)),
+        advice=advice and (_advice_chart(advice), ADVICE_HEADINGS, advice_rows(advice), advice_verdict(advice)),
     )
 
 

@@ -1,11 +1,11 @@
 """A placement's result, for a terminal."""
 
 from trimtab.api.placement.summary import Advice, PlacementSummary
-from trimtab.reports.placement import ADVICE_HEADINGS, advice_rows, basis, figures, shape, verdict
+from trimtab.reports.placement import ADVICE_HEADINGS, advice_rows, advice_verdict, basis, figures, shape, verdict
 
 
 def describe(summary: PlacementSummary) -> str:
-    rows = [f"  {label:<16}{value:>7}  {note}" for label, value, note, _ in figures(summary)]
+    rows = [f"  {label:<16}{value:>8}  {note}" for label, value, note, _ in figures(summary)]
     return "\n".join(
         filter(
             None,
@@ -25,5 +25,4 @@ def describe_advice(advice: Advice) -> str:
     columns = [column for column in zip(*table, strict=True) if any(column[1:])]
     aligned = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
     lines = ["  ".join(row).rstrip() for row in zip(*aligned, strict=True)]
-    closing = f"{advice.recommended} redundant experts come within 2% of the best of these Level 1 tables."
-    return "\n".join([*lines, closing])
+    return "\n".join([*lines, advice_verdict(advice)])

@@ -13,6 +13,7 @@ from trimtab.api.placement.status import PlacementStatus
 from trimtab.api.placement.summary import PlacementSummary, Revision
 from trimtab.api.references import ConfigMapRef, VolumeRef
 from trimtab.api.resource import Column, Resource
+from trimtab.api.serving import ServingOptions
 from trimtab.api.training import ModelShape
 
 MAX_DEVICES = 4096
@@ -171,6 +172,9 @@ class Rebalance(Model):
     """A new table must lower the imbalance by this share, or the current one stays."""
     max_moved_percent: int = Field(100, ge=0, le=100)
     """The largest share of slots that may get an expert which their device did not hold before."""
+    max_payback: Duration | None = None
+    """Keep the current table if a new one's shorter steps would not make up for `serving.restart` within this time at
+    full load. Needs `model`."""
 
 
 class PlacementSpec(Model):
@@ -197,6 +201,8 @@ class PlacementSpec(Model):
     TensorRT-LLM count them. Default: as `model` or the hotness says."""
     solver: Solver = Solver()
     rebalance: Rebalance = Rebalance()
+    serving: ServingOptions | None = None
+    """How the instance serves. With `model`, gains are also given in simulated step time, on `topology.hardware`."""
     approval: Literal["Automatic", "Manual"] = "Automatic"
     """With Manual, a new table stays proposed until `revision` names it."""
     revision: Revision | None = None

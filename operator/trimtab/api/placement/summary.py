@@ -7,6 +7,7 @@ from pydantic import Field
 
 from trimtab.api.base import Model
 from trimtab.api.resource import Summary
+from trimtab.api.serving import StepGain
 
 Revision = Annotated[str, Field(pattern=r"^r[0-9a-f]{10}$", max_length=11)]
 Baseline = Literal["Previous", "Recorded", "Default"]
@@ -87,6 +88,17 @@ class ScoredTraffic(Model):
     """The traffic was made up, not recorded."""
 
 
+class PlacementGain(StepGain):
+    """A simulated step of the placement's phase, on the traffic that the table was fitted to."""
+
+    basis: str
+    """What was simulated."""
+    calibrated: bool
+    """Whether steps of such a model on this hardware were compared with measurements."""
+    fits: bool
+    """Whether a device has the memory for the table and the cache."""
+
+
 class PlacementSummary(Summary):
     """What a table is worth, predicted from recorded traffic."""
 
@@ -111,11 +123,13 @@ class PlacementSummary(Summary):
     """The safety time limit cut the search short, so another run may give another table."""
     layout: TableLayout | None = None
     traffic: ScoredTraffic | None = None
+    serving: PlacementGain | None = None
 
     def headline(self) -> str:
         if self.kept_because:
             return f"Imbalance {self.imbalance.after:.3f} with {self.revision}, which stays. {self.kept_because}"
-        return f"Imbalance {self.imbalance.before:.3f} before, {self.imbalance.after:.3f} with {self.revision}."
+        step = f" A simulated step takes {self.serving}: {self.serving.rates}." if self.serving else ""
+        return f"Imbalance {self.imbalance.before:.3f} before, {self.imbalance.after:.3f} with {self.revision}.{step}"
 
 
 class Redundancy(Model):
@@ -131,6 +145,12 @@ class Redundancy(Model):
     """Forecast for later traffic."""
     lower_bound: float
     """No table with these slots can do better on this traffic."""
+    step_seconds: float | None = None
+    """Simulated on the later half of the windows, with a table for the earlier half. Absent if the model is unknown."""
+    tokens_per_second_per_device: float | None = None
+    """At that pace."""
+    fits: bool | None = None
+    """Whether a device has the memory for these slots and the cache."""
 
 
 class Advice(Model):
@@ -139,6 +159,8 @@ class Advice(Model):
     options: list[Redundancy]
     """From the fewest slots up."""
     recommended: int
-    """The fewest redundant experts past which more slots gain little."""
+    """The fewest redundant experts past which more slots gain little: in step time, or else in imbalance."""
+    basis: str | None = None
+    """What the step times were simulated for."""
     slot_gigabytes: float | None = None
     """Device memory that one slot takes, where the model is known."""

@@ -1,9 +1,11 @@
 """`trimtab place`: from a hotness dump to a table."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
+import yaml
 
 from trimtab.api.placement.spec import (
     MAX_DEVICES,
@@ -16,6 +18,7 @@ from trimtab.api.placement.spec import (
     SharedMode,
     Solver,
 )
+from trimtab.api.serving import ServingOptions
 from trimtab.cli.placement import options as shared
 from trimtab.cli.placement.dump_options import dump_options
 from trimtab.cli.terminal import Spelling, json_option, print_json, progress_bar, say, warn
@@ -33,6 +36,8 @@ from trimtab.tasks.placement.request import Request
 FLAGS = {
     "engineVersion": "--engine-version",
     "model": "--model",
+    "serving": "--serving",
+    "rebalance.maxPayback": "--max-payback",
     "topology.devices": "--devices",
     "topology.excludedDevices": "--exclude-device",
     "topology.deviceSpeeds": "--device-speed",
@@ -107,12 +112,18 @@ PATH = click.Path(path_type=Path)
 )
 @click.option("--max-moved-percent", type=PERCENT, metavar="P", default=100, help="Move at most this share of slots.")
 @click.option("--min-gain-percent", type=PERCENT, metavar="P", default=2, help="Below this gain, keep --previous.")
+@click.option("--max-payback", metavar="TIME", help="Keep --previous unless a restart pays within this, such as 2h.")
+@click.option(
+    "--serving",
+    metavar="YAML",
+    help="The fields of spec.serving, such as '{weights: FP8, decode: {batch: 64}}'. Adds simulated step times.",
+)
 @click.option("--seed", type=click.IntRange(0, 2**31 - 1), metavar="N", default=0, help="Same seed, same table.")
 @click.option(
     "--advise",
     "advising",
     is_flag=True,
-    help="Show imbalance against redundancy. Without -o or --report, no table is made.",
+    help="Show imbalance and step time against redundancy. Without -o or --report, no table is made.",
 )
 @click.option(
     "--report",
@@ -135,7 +146,7 @@ def place(
     **wishes: Any,
 ) -> None:
     """Place experts on devices from the hotness dump INPUT, and write <phase>_global_deployment.<suffix>."""
-    request = _request(**wishes)
+    request = replace(_request(**wishes), serving=_serving(wishes["serving"]), phase=phase)
     if previous is None and (previous_devices or request.rebalance != Rebalance()):
         warn(["With no --previous, there is no table to stay close to or to keep, so this one is made afresh."])
     with progress_bar() as progress:
@@ -163,6 +174,13 @@ def place(
         say("\n".join(lines))
 
 
+def _serving(text: str | None) -> ServingOptions | None:
+    try:
+        return None if text is None else ServingOptions.parse(yaml.safe_load(text), "--serving")
+    except yaml.YAMLError as error:
+        raise InputError("--serving is not YAML; write it like '{weights: FP8, decode: {batch: 64}}'.") from error
+
+
 def _request(shared_expert: SharedMode, shared_devices: int | None, **wishes: Any) -> Request:
     if (shared_expert is SharedMode.EXTERNAL) != (shared_devices is not None):
         raise InputError("--shared-expert external and --shared-devices N go together; give both or neither.")
@@ -180,7 +198,7 @@ def _request(shared_expert: SharedMode, shared_devices: int | None, **wishes: An
         SharedExpert(mode=shared_expert, devices=shared_devices, top_k=wishes["top_k"]),
         wishes["draft_layers"],
         Solver(**{name: wishes[name] for name in Solver.model_fields}),
-        Rebalance(min_gain_percent=wishes["min_gain_percent"], max_moved_percent=wishes["max_moved_percent"]),
+        Rebalance.parse({name: wishes[name] for name in Rebalance.model_fields if name in wishes}, "An option"),
         wishes["dense_layers"],
         FLAGS,
         wishes["engine_version"],

@@ -1,5 +1,7 @@
 """What one table gains over another, in step time, tokens a second and the time to pay for a restart."""
 
+from dataclasses import replace
+
 from trimtab.api.base import seconds
 from trimtab.api.placement.spec import Phase
 from trimtab.api.serving import StepGain
@@ -13,7 +15,7 @@ LEAST_GAIN_PERCENT = 1  # less is within the chance of the drawn steps
 def step_gain(instance: ServingInstance, phase: Phase, old: Arrangement, new: Arrangement, counts: Counts) -> StepGain:
     """On the traffic `counts` [windows, MoE layers, experts]."""
     options, decode = instance.options, phase is Phase.DECODE
-    before, after = instance.step(phase, old, counts), instance.step(phase, new, counts)
+    before, after = (replace(instance, devices=one.group.size).step(phase, one, counts) for one in (old, new))
     saved = before.seconds - after.seconds
     percent = 100 * saved / before.seconds
     # The restart loses restart / before steps, and each second afterwards wins 1 / after - 1 / before.

@@ -85,7 +85,7 @@ class ServingInstance:
         layers = []
         for load in loads:
             dispatch, combine = self._exchanges(phase, round(part * self.devices), load)
-            experts, weight_bound = _slowest_experts(kernels, load)
+            experts, weight_bound = _slowest_experts(kernels, load, arrangement.group.speeds)
             if batches > 1:
                 dispatch, combine = self._exposed(phase, dispatch, combine, before, core + router, shared, experts)
             layers.append([one.mean() for one in (dispatch, experts, combine, weight_bound)])
@@ -136,6 +136,12 @@ class ServingInstance:
         cache = layers * cached * kernels.cache_bytes
         return kernels.weight_bytes * (sparse + split / tp) + embeddings + cache + RUNTIME_BYTES
 
+    @property
+    def slot_bytes(self) -> int:
+        """What one more slot in every MoE layer takes of a device's memory."""
+        model, kernels = self.model, self._kernels(Phase.DECODE)
+        return (model.layers - model.dense_layers) * model.expert_ffn * kernels.per_width * kernels.weight_bytes
+
     def _tokens(self, phase: Phase) -> int:
         """That one device feeds through the layers in a step."""
         options = self.options
@@ -177,16 +183,16 @@ class ServingInstance:
         )
 
     def _kernels(self, phase: Phase) -> LayerKernels:
-        return LayerKernels(phase, self.options, self.model, self.hardware, self.devices)
+        return LayerKernels(phase, self.options, self.model, self.hardware)
 
     @cached_property
     def _exchange(self) -> TokenExchange:
         return TokenExchange.among(self.hardware, self.devices)
 
 
-def _slowest_experts(kernels: LayerKernels, load: Load) -> tuple[Floats, Floats]:
+def _slowest_experts(kernels: LayerKernels, load: Load, speeds: Floats) -> tuple[Floats, Floats]:
     """[steps]: the slowest device's seconds, and whether reading weights sets them."""
-    seconds = kernels.mlps(load.arrivals, load.work, load.weights)
+    seconds = kernels.mlps(load.arrivals, load.work, load.weights) / speeds
     slowest = np.arange(len(seconds)), seconds.argmax(axis=1)
     arithmetic, reading = kernels.mlp_bounds(load.work[slowest], load.weights[slowest])
     return seconds[slowest], (reading > arithmetic).astype(np.float64)

@@ -35,7 +35,6 @@ class LayerKernels:
     options: ServingOptions
     model: Architecture
     hardware: Hardware
-    devices: int
 
     def before_attention(self, tokens: float) -> float:
         """The norm, and the projections to queries, keys and values."""
@@ -142,6 +141,6 @@ class LayerKernels:
         return kernels * self.hardware.serving.launch
 
     def _tensor_traffic(self, collective: Collective, tokens: float) -> float:
-        layout = Layout(self.devices, tp=self.options.attention_tp)
+        layout = Layout(self.options.attention_tp, tp=self.options.attention_tp)
         size = round(VALUE_BYTES * tokens * layout.tp * self.model.hidden)
         return transfer_seconds(self.hardware, layout, Transfer(collective, Group.TP, size))

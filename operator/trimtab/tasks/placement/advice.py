@@ -1,18 +1,19 @@
-"""Imbalance against redundancy: how many slots are worth buying."""
+"""Imbalance and step time against redundancy: how many slots are worth buying."""
 
 from dataclasses import replace
 
 from trimtab.api.placement.spec import Algorithm
 from trimtab.api.placement.summary import Advice, Redundancy
 from trimtab.common.progress import Progress, silent
-from trimtab.hotness.dense import DEEPSEEK, DEEPSEEK_WITH_DRAFT
+from trimtab.fabric.hardware import GIB
 from trimtab.placement.holdout import run_holdout
 from trimtab.tasks.placement.context import PlacementContext
 from trimtab.tasks.placement.decision import solve_leniently
+from trimtab.tasks.placement.step_time import StepTimer
 
 EXTRA_SLOTS = (0, 1, 2, 3, 4, 8)
 NEAR_BEST = 1.02
-DEEPSEEK_SLOT_GIGABYTES = 2.4
+NEAR_FASTEST = 1.01
 
 
 def advise(context: PlacementContext, progress: Progress = silent) -> Advice:
@@ -21,12 +22,16 @@ def advise(context: PlacementContext, progress: Progress = silent) -> Advice:
     for done, count in enumerate(counts):
         progress(f"Trying {count} redundant experts", done, len(counts))
         options.append(_try(context, count))
-    expected = {option.redundant_experts: option.held_out or option.imbalance for option in options}
-    is_deepseek = context.hotness.shape in (DEEPSEEK, DEEPSEEK_WITH_DRAFT)
+    if timer := StepTimer.of(context):
+        fitting = [option for option in options if option.fits] or options[:1]
+        costs, near = {option.redundant_experts: option.step_seconds or 0 for option in fitting}, NEAR_FASTEST
+    else:
+        costs, near = {option.redundant_experts: option.held_out or option.imbalance for option in options}, NEAR_BEST
     return Advice(
         options=options,
-        recommended=next(count for count in counts if expected[count] <= min(expected.values()) * NEAR_BEST),
-        slot_gigabytes=DEEPSEEK_SLOT_GIGABYTES if is_deepseek else None,
+        recommended=next(count for count, cost in costs.items() if cost <= min(costs.values()) * near),
+        basis=timer.basis if timer else None,
+        slot_gigabytes=round(timer.instance.slot_bytes / GIB, 2) if timer else None,
     )
 
 
@@ -47,10 +52,24 @@ def _try(asked: PlacementContext, redundant: int) -> Redundancy:
     problem, solution = solve_leniently(context, context.problem(), [], silent)
     fitted = context.score(solution.table)
     holdout = run_holdout(problem, solver.algorithm, solver.seed, context.group, request.dispatch)
-    return Redundancy(
+    option = Redundancy(
         redundant_experts=redundant,
         slots_per_device=context.layout.slots_per_device,
         imbalance=round(fitted.imbalance, 4),
         held_out=round(holdout.forecast(fitted), 4) if holdout else None,
         lower_bound=round(context.lower_bound(), 4),
+    )
+    timer = StepTimer.of(context)
+    return _timed(option, timer) if timer else option
+
+
+def _timed(option: Redundancy, timer: StepTimer) -> Redundancy:
+    """As a SimulationRun judges it: a table for the earlier half of the windows, on the later half."""
+    hotness, half = timer.context.hotness, timer.context.hotness.windows // 2
+    earlier = replace(timer.context, hotness=replace(hotness, counts=hotness.counts[: half or 1]))
+    slots = solve_leniently(earlier, earlier.problem(), [], silent)[1].table
+    step = timer.step(slots, hotness.counts[half:])
+    rate = timer.instance.tokens_per_second(timer.phase, step)
+    return option.model_copy(
+        update={"step_seconds": step.seconds, "tokens_per_second_per_device": rate, "fits": timer.fits(slots)}
     )

@@ -15,6 +15,7 @@ from trimtab.placement.search.nearest import spread_replicas
 from trimtab.placement.solve import solve
 from trimtab.tasks.placement.context import PlacementContext
 from trimtab.tasks.placement.previous import Previous
+from trimtab.tasks.placement.step_time import reason_not_to_restart
 
 TRUSTED_HOLDOUT_WINDOWS = 8
 
@@ -49,7 +50,9 @@ def decide(context: PlacementContext, previous: Previous | None = None, progress
         return new
     if reason := _reason_to_replace(context, problem, previous):
         return replace(new, replaced_because=reason)
-    if reason := _reason_to_keep(context, problem, previous, new):
+    if reason := _reason_to_keep(context, problem, previous, new) or reason_not_to_restart(
+        context, previous, new.slots
+    ):
         return Decision(previous.slots, kept_because=reason, warnings=new.warnings)
     return new
 

@@ -15,6 +15,7 @@ from trimtab.reports.placement import Detail
 from trimtab.tasks.placement.context import PlacementContext
 from trimtab.tasks.placement.decision import Decision, decide, moves_from
 from trimtab.tasks.placement.previous import LiveTable, Previous, interpret
+from trimtab.tasks.placement.step_time import simulated_gain, step_time_warnings
 
 NOTABLE_GAP = 1.05
 POOR_BOUND = 1.5
@@ -51,6 +52,7 @@ def plan(context: PlacementContext, previous: Previous | None = None, progress: 
         timed_out=new.timed_out or None,
         layout=layout,
         traffic=context.traffic,
+        serving=simulated_gain(context, previous if baseline == "Previous" else recorded, new.slots),
     )
     moves = None
     if previous:
@@ -59,7 +61,7 @@ def plan(context: PlacementContext, previous: Previous | None = None, progress: 
         total, crossing = moves.sum(axis=1).tolist()
         percent = round(100 * total / new.slots.size, 2)
         summary = summary.model_copy(update={"moves": total, "cross_node_moves": crossing, "moved_percent": percent})
-    warnings += _table_warnings(context, table, summary)
+    warnings += _table_warnings(context, table, summary) + step_time_warnings(context, summary.serving)
     detail = Detail(context.counts, new.slots, before, after, moves, context.hotness.timeline)
     return PlacementPlan(summary, content, tuple(warnings), detail)
 

@@ -8,6 +8,7 @@ from typing import Self
 from trimtab.api.placement.spec import (
     Engine,
     InstanceTopology,
+    Phase,
     PlacementSpec,
     Rebalance,
     SharedExpert,
@@ -15,6 +16,7 @@ from trimtab.api.placement.spec import (
     Solver,
 )
 from trimtab.api.placement.summary import TableLayout
+from trimtab.api.serving import ServingOptions
 from trimtab.common.errors import InputError
 from trimtab.engines.adapter import Dispatch, EngineAdapter
 from trimtab.engines.registry import adapter_for
@@ -43,6 +45,8 @@ class Request:
     """What a command calls each field of the spec, so that messages name what its user typed."""
     engine_version: str | None = None
     model: Architecture | None = None
+    serving: ServingOptions | None = None
+    phase: Phase | None = None
 
     @classmethod
     def of(cls, spec: PlacementSpec, locate: Locate) -> Self:
@@ -58,6 +62,8 @@ class Request:
             spec.dense_layers,
             engine_version=spec.engine_version,
             model=resolve_model(spec.model, locate) if spec.model else None,
+            serving=spec.serving,
+            phase=spec.phase,
         )
 
     def name(self, spec_field: str) -> str:
