@@ -47,13 +47,13 @@ def test_a_gain_is_given_in_step_time_and_tokens_a_second(place):
 
 
 def test_a_restart_is_held_back_unless_it_pays_in_time(place, tmp_path):
-    def kept_because(batch, most):
+    def kept_because(batch, most, popularity=SKEWED):
         options = "--previous", tmp_path / "old.json", "--max-payback", most
-        return json.loads(place(*serving(batch), *options).stdout).get("keptBecause")
+        return json.loads(place(*serving(batch), *options, popularity=popularity).stdout).get("keptBecause")
 
     assert kept_because(2048, "2h") is None
     assert "to make up for a restart, and --max-payback is 1m" in kept_because(2048, "1m")
-    assert "would never pay" in kept_because(16, "100h")
+    assert "would never pay" in kept_because(16, "100h", SKEWED + 10_000)
 
 
 def test_a_slow_device_counts_in_step_time(place):
