@@ -134,9 +134,34 @@ def collecting(folder, ranks=16, minutes=60):
         spent += time.process_time() - started
         largest = max(largest, collector.health.largest_file)
     answer = payload.encode(collector.payload(Phase.DECODE, 0))
+    return _collector_row(f"MindIE, files up to {largest / 2**20:.1f} MiB", spent / (60 * minutes), answer, ranks)
+
+
+def collecting_from_the_plugin(folder, windows=720):
+    """Two hours of a window every ten seconds. Each minute the operator asks for the last half hour."""
+    slots = np.tile(default_layer(EXPERTS, 32, 9).ravel(), (LAYERS, 1))
+    shape = {"layers": LAYERS, "denseRows": 3, "experts": EXPERTS, "devices": 32, "slots": 9}
+    report = {"run": "a", "started": 0, "engine": "SGLang", "shape": shape, "map": slots.tolist()}
+    folder.mkdir()
+    (folder / "report.json").write_text(json.dumps(report | {"startupMap": slots.tolist()}))
+    traffic, collector, spent = generate(12, tokens=50_000).counts, Collector(folder), 0.0
+    for number in range(windows):
+        (folder / f"window-a-{number - 128:08}.npz").unlink(missing_ok=True)
+        arrays = {"counts": traffic[number % 12], "start": 10.0 * number, "time": 10.0 * number + 10}
+        np.savez(folder / f"window-a-{number:08}.npz", physical_to_logical=slots, **arrays)
+        started = time.process_time()
+        for _ in range(10):
+            collector.poll()
+        if number % 6 == 5:
+            answer = payload.encode(collector.payload(Phase.DECODE, 10.0 * number - 1800))
+        spent += time.process_time() - started
+    return _collector_row("The plugin", spent / (10 * windows), answer, 32)
+
+
+def _collector_row(source, share, answer, ranks):
     windows = fleet.merge({"pod": [answer]}, Phase.DECODE, ranks).hotness.windows
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return f"{spent / (60 * minutes):.1%}", f"{memory:.0f}", f"{largest / 2**20:.1f}", f"{len(answer) >> 10}", windows
+    return source, f"{share:.1%}", f"{memory:.0f}", f"{len(answer) >> 10}", windows
 
 
 def main():
@@ -144,9 +169,9 @@ def main():
         print_table("Reading", ["Input", "trimtab hotness show", "pandas.read_csv alone"], reading(Path(scratch)))
         print_table("Checking a table", ["Devices", "trimtab check"], checking(Path(scratch) / "table.json"))
         print_table(
-            "Collecting an hour of 16 ranks",
-            ["Share of one core", "Peak MiB", "Largest dump file, MiB", "Answer, KiB", "Windows"],
-            [apart(collecting, Path(scratch) / "live")],
+            "Collecting",
+            ["From", "Share of one core", "Peak MiB", "Answer, KiB", "Windows"],
+            [apart(collecting, Path(scratch) / "live"), apart(collecting_from_the_plugin, Path(scratch) / "plugin")],
         )
     print_table("Packing 512 windows", ["Room for", "Windows kept", "Bytes", "CPU seconds"], packing())
 

@@ -8,6 +8,8 @@ import pytest
 
 from tests.hotness.builders import SAMPLES, Plugin, merged, shuffled_slots, table_bytes
 from trimtab.api.placement.summary import revision_of
+from trimtab.engines.registry import adapter_for
+from trimtab.engines.table import Table
 from trimtab.hotness.collector import delivery
 from trimtab.hotness.collector.assignment import KEY, Assignment, decode, encode
 
@@ -119,3 +121,10 @@ def test_a_plugin_that_follows_no_table_is_a_problem_only_for_a_live_collector(c
     Plugin(tmp_path / "dump").say(following=False)
     assert "set TRIMTAB_TABLE" in merged(pod()).reports["d0"].problem
     assert merged(collector(tmp_path / "dump")).reports["d0"].problem is None
+
+
+def test_a_revision_that_the_engine_also_started_on_is_reported_by_its_name(pod, tmp_path):
+    engine = Plugin(tmp_path / "dump", "SGLang")
+    table = adapter_for("SGLang").format.encode(Table(engine.startup.reshape(4, 4, 5)))
+    engine.load(table)
+    assert merged(pod()).reports["d0"].revision == revision_of(table)

@@ -53,7 +53,8 @@ def startup_table(report: PluginReport) -> bytes:
     shape = report.shape
     dense = [default_layer(shape.experts, shape.devices, shape.slots).ravel().tolist()] * shape.dense_rows
     rows = [*dense, *report.startup_map, *(report.draft_startup_map or [])]
-    return json.dumps({"physical_to_logical_map": rows}, separators=(",", ":")).encode()
+    # The first key keeps its name apart from that of a revision which the engine was started on.
+    return json.dumps({"startupMap": True, "physical_to_logical_map": rows}, separators=(",", ":")).encode()
 
 
 def _keep(path: Path, content: bytes, name: str) -> None:

@@ -146,7 +146,7 @@ class PluginSource(Source):
             "engine": report.engine,
             "version": report.engine_version,
             "has_plugin": True,
-            "moving": report.pending is not None and report.applied is None,
+            "moving": report.following and report.applied is None and report.map != report.startup_map,
             "problem": problem and problem[:MAX_PROBLEM_LENGTH],
             "refused": refusal and refusal.revision,
         }

@@ -2,6 +2,7 @@
 
 import socket
 import socketserver
+import threading
 import time
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -24,6 +25,7 @@ class CollectorServer(socketserver.ThreadingTCPServer):
 
     def __init__(self, collector: Collector, host: str, port: int) -> None:
         self.collector = collector
+        self.encoding = threading.Lock()  # one answer at a time, so that a crowd cannot use up the sidecar's memory
         self.registry = CollectorRegistry()
         self.registry.register(collector)
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -60,7 +62,8 @@ class _Handler(BaseHTTPRequestHandler):
         except (ValueError, OverflowError):
             self._send(HTTPStatus.BAD_REQUEST, b"phase is decode or prefill, and seconds is a whole number.\n")
             return
-        answer = payload.encode(self.server.collector.payload(phase, since))
+        with self.server.encoding:
+            answer = payload.encode(self.server.collector.payload(phase, since))
         self._send(HTTPStatus.OK, answer, "application/octet-stream")
 
     def _send(self, status: HTTPStatus, body: bytes, content_type: str = "text/plain") -> None:

@@ -4,6 +4,8 @@ import re
 import time
 from pathlib import Path
 
+import numpy as np
+
 from trimtab.api.placement.spec import Engine, Phase
 from trimtab.common.errors import InputError
 from trimtab.hotness.collector.payload import EngineReport, InstancePayload
@@ -58,18 +60,19 @@ class RecorderSource(Source):
             self.health.trims += 1
 
     def _add(self, hotness: Hotness, written: float) -> None:
-        """The passes are added up, because their order is lost once the recorder's ring buffer has wrapped."""
         self.health.beat()
         if not hotness.counts.any():
             return
         if self._recent is None or self._recent.shape != hotness.shape:
             self._recent, self._dense_layers = RecentWindows(*hotness.shape), hotness.dense_layers
-        self._recent.add(written, hotness.counts.sum(axis=0))
+        self._recent.add(written, hotness.counts[0].astype(np.int64))
 
 
 def _read(path: Path) -> Hotness:
+    """The passes are added up, because their order is lost once the recorder's ring buffer has wrapped."""
     with open_archive(path) as archive:
         file = TorchFile(archive, path) if TorchFile.recognises(archive) else None
         if file is None or not isinstance(file.content, dict):
             raise InputError(f"{path} is not a dump of SGLang's recorder; keep other files out of this folder.")
-        return sglang.from_logical_count(file.array(file.content.get(sglang.COUNT_KEY), sglang.COUNT_KEY), path)
+        passes = file.array(file.content.get(sglang.COUNT_KEY), sglang.COUNT_KEY)
+        return sglang.from_logical_count(passes.sum(axis=0) if passes.ndim == 3 else passes, path)

@@ -23,7 +23,7 @@ from trimtab.hotness.windows import TimedWindows
 METRIC_PREFIX = "trimtab_collector"
 TRIM_BYTES = 2 << 20
 MAX_HELD_CELLS = 1 << 22
-MAX_ANSWERED_WINDOWS = 128
+MAX_ANSWERED_WINDOWS = 64
 
 log = logging.getLogger(__name__)
 

@@ -38,7 +38,8 @@ def counted_once(hotness: Hotness, source: object) -> Hotness:
     for window in counts:
         if (ranks := math.gcd(ranks, int(np.gcd.reduce(window, axis=None)))) == 1:
             return hotness
-    seen = counts[counts > 0][: 1 << 16]
+    busiest = counts[np.argsort(counts.sum(axis=(1, 2)))[-_EVIDENCE_COUNTS:]]
+    seen = busiest[busiest > 0]
     # A factor of five is more likely from rounding than from a number of ranks.
     if ranks % 5 == 0 or len(seen) < _EVIDENCE_COUNTS or len(np.unique(seen)) < _EVIDENCE_VALUES:
         return hotness
