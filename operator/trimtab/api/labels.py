@@ -9,6 +9,8 @@ ALLOW_JOBS = f"{GROUP}/allow-jobs"
 """Label by which a claim opts in to being mounted by Jobs."""
 COLLECTOR = f"{GROUP}/collector"
 """Label by which the chart's PodMonitor finds the pods that have a collector."""
+ENGINE_FACTS = f"{GROUP}/engine-facts"
+"""Annotation by which a workload states what its manifest does not show, such as `devices=16, version=0.35.0`."""
 REQUESTED_AT = f"{GROUP}/requested-at"
 """Annotation on a resource; any new value makes it read volumes and collectors again, and retry what failed."""
 

@@ -12,6 +12,8 @@ from trimtab.api.placement.spec import TABLE_KEY, Phase, SharedMode, Split
 from trimtab.api.placement.summary import TableLayout
 from trimtab.common.reading import decode, parse_json
 from trimtab.engines.document import Document, Rows
+from trimtab.engines.launch.container import PodContainer
+from trimtab.engines.launch.facts import EngineLaunch, LaunchFinding
 from trimtab.engines.rules import ExpectedShape
 from trimtab.engines.table import Slots, Table, default_layer
 
@@ -105,7 +107,7 @@ class TableFormat(Protocol):
 
 
 class EngineAdapter(Protocol):
-    """An engine's table format, replica choice and loading rules."""
+    """An engine's table format, replica choice, loading rules and launch flags."""
 
     engine: str
     """Its value of `spec.engine`."""
@@ -119,6 +121,13 @@ class EngineAdapter(Protocol):
     """Some of its settings send tokens to the nearest replica instead."""
     places_shared_expert: bool = False
     """Its table can mix the shared expert in, or give it devices of its own."""
+    slots_follow_table: bool = False
+    """It takes the number of slots from the table, and has no flag for it."""
+    entry_points: tuple[str, ...] = ()
+    """The programs and Python modules that start it."""
+    image_pattern: str = "(?!)"
+    """Matches the images whose tag is its version, up to that tag's first digit."""
+    table_flags: str = "the flags that load a table"
 
     def version_warnings(self, version: str | None, setting: str) -> Iterable[str]:
         """What the user of a table for this version should know. `setting` is what they call the version."""
@@ -148,3 +157,16 @@ class EngineAdapter(Protocol):
         """What misleads in this very file, or why the engine would refuse it where it lies."""
         if path.suffix != self.format.suffix:
             yield f"{self.title} needs a file name that ends in {self.format.suffix}."
+
+    def may_run_in(self, container: PodContainer) -> bool:
+        """Tells apart engines that have the same entry point."""
+        return True
+
+    def version_of_image(self, image: str) -> str | None:
+        tag = r"[0-9]{1,6}\.[0-9]{1,6}\.[0-9]{1,6}(\.?(rc|post)[0-9]{1,3})*"
+        found = re.search(rf"(?:{self.image_pattern})(?P<version>{tag})(?=$|[-_@])", image[-300:])
+        return found["version"] if found else None
+
+    def read_launch(self, launch: EngineLaunch) -> Iterable[LaunchFinding]:
+        """What a start of the engine says of its devices, slots and model, and why it would not use the table."""
+        return ()

@@ -13,6 +13,8 @@ from trimtab.api.placement.summary import TableLayout
 from trimtab.engines import rules
 from trimtab.engines.adapter import Dispatch, EngineAdapter, TableFormat
 from trimtab.engines.document import Document, Rows, check_limit, compact_json, expert_ids, layers_at, list_at
+from trimtab.engines.launch.facts import EngineLaunch, LaunchFinding, LaunchProblem, model_facts, number_fact
+from trimtab.engines.launch.flags import LaunchSetting
 from trimtab.engines.rules import MIXED_MODEL_EXPERTS, ExpectedShape
 from trimtab.engines.table import Slots, Table
 
@@ -48,6 +50,8 @@ class MindIE(EngineAdapter):
     format = LayerList()
     dispatch = Dispatch.RANK_MODULO
     places_shared_expert = True
+    slots_follow_table = True
+    entry_points = ("mindieservice_daemon", "mindie_llm_server")
 
     def shared_devices(self, rows: Rows) -> int:
         return count_shared_devices(rows)
@@ -104,6 +108,51 @@ class MindIE(EngineAdapter):
             yield "MindIE refuses a file over 100 MiB; save it without indentation."
         if not re.fullmatch(r"[A-Za-z0-9_./-]+", str(path.resolve())):
             yield "MindIE refuses a path with anything but letters, digits and _ . / - in it."
+
+    def read_launch(self, launch: EngineLaunch) -> Iterator[LaunchFinding]:
+        """MindIE has no flags. A script copies its config.json into place, and may change what it mentions."""
+        files = {path: text for path, text in launch.container.mounted_files().items() if '"ModelConfig"' in text}
+        models = [model for path, text in files.items() for model in _model_configs(path, text)]
+        if len(models) != 1:
+            yield LaunchProblem("The pods mount no single config.json of MindIE to read.", sure=False)
+            return
+        model, scripts = models[0], "\n".join(launch.container.trace.scripts)
+        if "moe_ep" not in scripts:
+            yield from number_fact("devices", model["moe_ep"])
+        if "modelWeightPath" not in scripts:
+            mtp = model["plugin_params"]["plugin_type"].value == "mtp" and "plugin_params" not in scripts
+            yield from model_facts(model["modelWeightPath"], runs_draft=mtp)
+        edited = launch.table_key in scripts or any(
+            "eplb" in word or "expert_map" in word for one in launch.container.trace.invocations for word in one.words
+        )
+        if edited:
+            yield LaunchProblem("A script may change eplb in config.json, so its settings are not sure.", sure=False)
+        else:
+            yield from _eplb_problems(launch, model["models"])
+
+
+def _model_configs(path: str, text: str) -> list[LaunchSetting]:
+    configs = LaunchSetting(path, text)["BackendConfig"]["ModelDeployConfig"]["ModelConfig"].value
+    return [LaunchSetting(f"{path}: ", config) for config in configs] if isinstance(configs, list) else []
+
+
+def _eplb_problems(launch: EngineLaunch, families: LaunchSetting) -> list[LaunchProblem]:
+    """config.json may have settings for several families of models, so it is enough that one loads the table."""
+    names = list(families.value) if isinstance(families.value, dict) and families.value else ["deepseekv2"]
+    problems = [list(_family_problems(launch, families[name]["eplb"])) for name in names]
+    return min(problems, key=len)
+
+
+def _family_problems(launch: EngineLaunch, eplb: LaunchSetting) -> Iterator[LaunchProblem]:
+    level, path = eplb["level"], eplb["expert_map_file"]
+    if level.number(default=0) not in (None, 1, 2):
+        yield LaunchProblem(f"With {level}, MindIE loads no table; set it to 1.")
+    mounted = launch.container.locate(str(path.value))
+    if mounted and mounted.in_table_volume and mounted.is_symlink:
+        folder = launch.table_path.removesuffix(launch.table_key)
+        yield LaunchProblem(f"MindIE refuses a symlink, which {path} is; set it to {folder}..data/{launch.table_key}.")
+    else:
+        yield from launch.loads_table(path)
 
 
 def count_shared_devices(rows: Rows) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,9 @@ from trimtab.engines.document import (
     in_layer_order,
     missing_layer_numbers,
 )
+from trimtab.engines.launch.expansion import UNKNOWN
+from trimtab.engines.launch.facts import EngineLaunch, LaunchFinding, LaunchProblem, model_facts, number_fact
+from trimtab.engines.launch.flags import LaunchSetting, config_file
 from trimtab.engines.rules import ExpectedShape
 from trimtab.engines.table import Table
 
@@ -64,6 +68,9 @@ class TensorRTLLM(EngineAdapter):
     title = "TensorRT-LLM"
     format = LoadBalancerConfig()
     dispatch = Dispatch.EVEN
+    slots_follow_table = True
+    entry_points = ("trtllm-serve", "tensorrt_llm.commands.serve", "dynamo.trtllm")
+    image_pattern = r"\btensorrt-llm/release:"
 
     def document_faults(self, document: Document) -> Iterator[str]:
         slots = len(next(iter(document[self.format.key].values())))
@@ -81,6 +88,26 @@ class TensorRTLLM(EngineAdapter):
         yield from missing_layer_numbers(_layer_numbers(document))
         if document.get("layer_updates_per_iter"):
             yield "layer_updates_per_iter is not 0, so TensorRT-LLM only starts from this table, and then moves on."
+
+    def read_launch(self, launch: EngineLaunch) -> Iterator[LaunchFinding]:
+        flags = launch.flags
+        path = flags.get("--config", "--extra_llm_api_options", "--extra-engine-args")
+        config = config_file(path, launch.container.trace.read)
+        if flags.get("--set").given:  # it overrides any key of the file
+            config = replace(config, value=UNKNOWN)
+        flag = flags.get("--ep_size", "--moe_expert_parallel_size", "--expert-parallel-size")
+        in_file = config["moe_expert_parallel_size"]
+        if not (
+            flag.given and in_file.given and flag.number() != in_file.number()
+        ):  # which wins depends on the version
+            yield from number_fact("devices", flag if flag.given else in_file)
+        model = LaunchSetting("", flags.positional).otherwise(flags.get("--model-path"))
+        yield from model_facts(model, runs_draft=config["speculative_config"]["decoding_type"].value == "MTP")
+        balancer = config["moe_config"]["load_balancer"].otherwise(config["moe_load_balancer"])
+        if isinstance(balancer.value, dict):
+            yield LaunchProblem(f"{balancer.name} holds settings of its own; set it to {launch.table_path}.")
+        else:
+            yield from launch.loads_table(balancer)
 
 
 def _layer_numbers(document: Document) -> list[Any]:

@@ -1,9 +1,11 @@
 """vLLM."""
 
 import io
+import math
 import zipfile
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +26,14 @@ from trimtab.engines.document import (
     missing_layer_numbers,
     on_stated_devices,
 )
+from trimtab.engines.launch.container import PodContainer
+from trimtab.engines.launch.facts import EngineLaunch, Fact, LaunchFinding, LaunchProblem, model_facts, number_fact
+from trimtab.engines.launch.flags import LaunchSetting
 from trimtab.engines.rules import ExpectedShape
 from trimtab.engines.table import Table
 
 FIRST_TO_LOAD = (0, 36)
+ENTRY_POINTS = ("vllm serve", "vllm.entrypoints.openai.api_server", "vllm.entrypoints.cli.main serve", "dynamo.vllm")
 _ARRAYS = ("phys2log", "layer_ids", "world_size")
 
 
@@ -77,6 +83,8 @@ class VLLM(EngineAdapter):
     title = "vLLM"
     format = InitialPlacement()
     dispatch = Dispatch.EVEN
+    entry_points = ENTRY_POINTS
+    image_pattern = r"\bvllm(-openai(-rocm)?)?:v?(?=0)"
 
     def version_warnings(self, version: str | None, setting: str) -> Iterator[str]:
         if version and release_of(version) < FIRST_TO_LOAD:
@@ -95,6 +103,55 @@ class VLLM(EngineAdapter):
 
     def file_warnings(self, path: Path, document: Document) -> Iterator[str]:
         return missing_layer_numbers(document["layer_ids"])
+
+    def may_run_in(self, container: PodContainer) -> bool:
+        return container.on_ascend is not True
+
+    def read_launch(self, launch: EngineLaunch) -> Iterator[LaunchFinding]:
+        launch = with_config_file(launch)
+        yield from parallelism_and_model(launch)
+        yield from launch.require("--enable-eplb")
+        if not launch.plugin_table.absent:
+            yield from launch.loads_table(launch.plugin_table)
+            yield from redundant_experts(launch)
+            return
+        config = launch.flags.get("--eplb-config")
+        yield from launch.loads_table(config["initial_placement"])
+        yield from number_fact("redundantExperts", config["num_redundant_experts"], launch.layout.redundant_experts)
+        if (version := launch.version or launch.layout.engine_version) and release_of(version) < FIRST_TO_LOAD:
+            yield LaunchProblem(f"vLLM {version} has no initial_placement; use 0.36.0, or the trimtab-engine plugin.")
+
+
+def with_config_file(launch: EngineLaunch) -> EngineLaunch:
+    return replace(launch, flags=launch.flags.with_config_file(launch.container.trace.read))
+
+
+def model_of(launch: EngineLaunch) -> LaunchSetting:
+    return LaunchSetting("--model", launch.flags.positional).otherwise(launch.flags.get("--model"))
+
+
+def parallelism_and_model(launch: EngineLaunch) -> Iterator[LaunchFinding]:
+    """The expert-parallel group spans the tensor-, data- and prefill-context-parallel ranks."""
+    flags = launch.flags
+    from_environment = LaunchSetting("VLLM_DP_SIZE", launch.environment.get("VLLM_DP_SIZE"))
+    sizes = [
+        flags.get("--tensor-parallel-size", "-tp"),
+        flags.get("--data-parallel-size", "-dp").otherwise(from_environment),
+        flags.get("--prefill-context-parallel-size", "-pcp"),
+    ]
+    product = math.prod(size.number() or 1 for size in sizes)
+    # Whatever the sizes that cannot be told, the group is a multiple of the others.
+    if all(size.number(default=1) for size in sizes) or len(launch.layout.ranks) % product:
+        yield Fact("devices", product, " times ".join(str(size) for size in sizes if size.number()) or str(sizes[0]))
+    yield from launch.require("--enable-expert-parallel", "-ep")
+    yield from model_facts(model_of(launch))
+
+
+def redundant_experts(launch: EngineLaunch) -> Iterator[Fact]:
+    """Unless it is told, the balancer takes the fewest that give every device the same number of slots."""
+    fewest = -launch.layout.experts % len(launch.layout.ranks)
+    setting = launch.flags.get("--eplb-config")["num_redundant_experts"]
+    return number_fact("redundantExperts", setting.otherwise(launch.flags.get("--num-redundant-experts")), fewest)
 
 
 def _read_array(archive: zipfile.ZipFile, name: str, source: object) -> Any:

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trimtab.api.placement.spec import Engine
-from trimtab.engines import mindie, rules
+from trimtab.engines import mindie, rules, vllm
 from trimtab.engines.adapter import Dispatch, EngineAdapter, TableFormat, release_of
 from trimtab.engines.document import Document, Rows, compact_json, flat_rows, on_stated_devices
+from trimtab.engines.launch.container import PodContainer
+from trimtab.engines.launch.facts import EngineLaunch, LaunchFinding, LaunchProblem, model_facts, number_fact
 from trimtab.engines.rules import ExpectedShape
 from trimtab.engines.table import Table
 
@@ -15,15 +17,24 @@ FIRST_UNREAD = (0, 27)
 _MAP = "physical_to_logical_map"
 _WRONG_WEIGHTS = (
     "By its source, vLLM-Ascend 0.24 to 0.26 routes by the table but loads weights in the default layout, "
-    "which gives wrong text with no error."
+    "which gives wrong text with no error; use 0.23, or 0.35 or later."
 )
 
 
-class VLLMAscendExpertMap(EngineAdapter):
+class _VLLMAscend(EngineAdapter):
+    engine = Engine.VLLM_ASCEND
+    entry_points = vllm.ENTRY_POINTS
+    image_pattern = r"\bvllm-ascend[-\w]*:v?(?=0)"
+
+    def may_run_in(self, container: PodContainer) -> bool:
+        return container.on_ascend is not False
+
+
+class VLLMAscendExpertMap(_VLLMAscend):
     """The versions that load MindIE's format from `expert_map_path`."""
 
-    engine = Engine.VLLM_ASCEND
     title = "vLLM-Ascend"
+    table_flags = "--additional-config.eplb_config.expert_map_path"
     format = mindie.LayerList()
     dispatch = Dispatch.RANK_MODULO
 
@@ -34,12 +45,9 @@ class VLLMAscendExpertMap(EngineAdapter):
                 "Version 0.35 and later need another format, and ignore the old flags."
             )
         elif release_of(version) >= FIRST_UNREAD:
-            yield (
-                f"Which table vLLM-Ascend {version} takes is not known; this one is in the format of 0.26. "
-                f"{_WRONG_WEIGHTS} Use 0.23, or 0.35 or later."
-            )
+            yield f"Which table vLLM-Ascend {version} takes is not known; this one is as for 0.26. {_WRONG_WEIGHTS}"
         elif release_of(version) >= FIRST_WITH_WRONG_WEIGHTS:
-            yield f"{_WRONG_WEIGHTS} Use 0.23, or 0.35 or later."
+            yield _WRONG_WEIGHTS
 
     def shared_devices(self, rows: Rows) -> int:
         """With one slot a device, leading devices that hold `[0]` are replicas of expert 0."""
@@ -56,6 +64,25 @@ class VLLMAscendExpertMap(EngineAdapter):
     def file_warnings(self, path: Path, document: Document) -> Iterator[str]:
         yield from mindie.ids_out_of_order(document)
         yield from super().file_warnings(path, document)
+
+    def read_launch(self, launch: EngineLaunch) -> Iterator[LaunchFinding]:
+        launch, layout = vllm.with_config_file(launch), launch.layout
+        yield from vllm.parallelism_and_model(launch)
+        additional = launch.flags.get("--additional-config")
+        config = additional["eplb_config"]
+        path = config["expert_map_path"].otherwise(additional["expert_map_path"])  # the latter before 0.14
+        if path.absent and (config["expert_placement_path"].given or not launch.plugin_table.absent):
+            yield LaunchProblem("The engine is set up as from vLLM-Ascend 0.35 on; set spec.engineVersion to its own.")
+            return
+        yield from launch.loads_table(path)
+        yield from number_fact("redundantExperts", config["num_redundant_experts"], layout.redundant_experts)
+        release, accepted = release_of(launch.version), release_of(layout.engine_version) >= FIRST_WITH_WRONG_WEIGHTS
+        if FIRST_UNREAD <= release < VLLMAscendStatic.since:
+            yield LaunchProblem(f"Which table vLLM-Ascend {launch.version} takes is not known.", sure=False)
+        elif FIRST_WITH_WRONG_WEIGHTS <= release < FIRST_UNREAD and not accepted:
+            yield LaunchProblem(
+                f'{_WRONG_WEIGHTS} To go on all the same, set spec.engineVersion to "{launch.version}".'
+            )
 
 
 class PlacementSnapshot(TableFormat):
@@ -86,11 +113,11 @@ class PlacementSnapshot(TableFormat):
         return rows if all(document["draft"].get(size) == document["target"].get(size) for size in sizes) else []
 
 
-class VLLMAscendStatic(EngineAdapter):
+class VLLMAscendStatic(_VLLMAscend):
     """The versions that load a snapshot from `expert_placement_path`, in the mode `static`."""
 
-    engine = Engine.VLLM_ASCEND
     since = (0, 35)
+    table_flags = "--enable-eplb and, in place of expert_map_path, mode: static and expert_placement_path"
     title = "vLLM-Ascend 0.35 and later"
     format = PlacementSnapshot()
     dispatch = Dispatch.EVEN
@@ -117,6 +144,37 @@ class VLLMAscendStatic(EngineAdapter):
         if "draft" in document and not self.format.draft_layers(document):
             yield "its draft model has other numbers of experts than its target, so its rows were not checked."
         yield from super().file_warnings(path, document)
+
+    def read_launch(self, launch: EngineLaunch) -> Iterator[LaunchFinding]:
+        launch = vllm.with_config_file(launch)
+        yield from vllm.parallelism_and_model(launch)
+        yield from vllm.redundant_experts(launch)
+        yield from launch.require("--enable-eplb")
+        if not launch.plugin_table.absent:
+            yield from launch.loads_table(launch.plugin_table)
+            return
+        config = launch.flags.get("--additional-config")["eplb_config"]
+        path, mode = config["expert_placement_path"], config["mode"]
+        if path.absent and (old := config["expert_map_path"]).given:
+            yield LaunchProblem(f"{self.title} ignore {old.name}; start the engine with {self.table_flags}.")
+            return
+        yield from launch.loads_table(path)
+        if mode.absent or (mode.given and mode.value != "static"):
+            yield LaunchProblem(f"With {mode}, vLLM-Ascend writes to the table's path; set it to static.")
+        yield from _draft_problems(launch)
+
+
+def _draft_problems(launch: EngineLaunch) -> Iterator[LaunchProblem]:
+    """The table must have a draft entry if, and only if, a draft model is balanced."""
+    config = launch.flags.get("--speculative-config", "-sc")
+    balanced = config["draft_enable_eplb"]
+    if launch.layout.draft_layers and (config.absent or balanced.value is False):
+        yield LaunchProblem(f"The table has draft layers, but no draft model is balanced; set {config.name}.")
+    elif not launch.layout.draft_layers and "mtp" in str(config["method"].value) and balanced.value in (None, True):
+        yield LaunchProblem(
+            f"If the draft model has experts, it needs rows; set spec.draftLayers, or {balanced.name} to false.",
+            sure=any(model_facts(vllm.model_of(launch))),
+        )
 
 
 def _entry_faults(entry: Document, role: str) -> Iterator[str]:
