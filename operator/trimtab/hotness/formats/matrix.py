@@ -2,9 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,15 +18,7 @@ LAYER = re.compile("layer|层", re.IGNORECASE)
 EXPERT = re.compile(r"expert|专家|^e(p|xp)?[\W_]*\d", re.IGNORECASE)
 _INDEX = re.compile(r"\W*|.*(layer|层|index|unnamed|序号).*|id|no\.?|row|expert[\W_]*(id|idx)?|专家", re.IGNORECASE)
 _NUMBERED = re.compile(r"(\D*)(\d{1,9})(?:\.0+)?(\D*)")
-_STATISTICS: tuple[Callable[..., Any], ...] = (
-    np.sum,
-    np.mean,
-    np.max,
-    np.min,
-    np.median,
-    np.std,
-    lambda body, axis: np.std(body, axis, ddof=len(body) > 1),
-)
+_MOST_MARGINS = 7
 # A run of numbers that count up is no coincidence if it is this long, or this many times smaller than the counts.
 _LONG_RUN, _FAR_SMALLER = 8, 10
 
@@ -59,15 +50,11 @@ def parse_matrix(text: str, source: object, first_line: int = 1) -> Values:
     rows = _Labels([row.cells[named[-1]] for row in grid.rows] if named else [], "row")
     columns = _Labels([grid.header[place] for place in places] if grid.header else [], "column")
     values = grid.numbers(places)
-    says_experts = (
-        rows.mention(EXPERT) or columns.mention(LAYER) or (EXPERT.search(corner) and not LAYER.search(corner))
-    )
-    if says_experts and not (rows.mention(LAYER) or columns.mention(EXPERT)):
+    rows_are_experts = rows.mention(EXPERT) or (EXPERT.search(corner) and not LAYER.search(corner))
+    if (rows_are_experts or columns.mention(LAYER)) and not (rows.mention(LAYER) or columns.mention(EXPERT)):
         rows, columns, values = columns, rows, values.T
         if len(values) > 1 and not rows.numbers():
-            raise InputError(
-                f"{source} has a row for each expert; number its columns by layer, or keep only the counts."
-            )
+            raise InputError(f"{source} has a row for each expert; keep only columns of counts, one a layer.")
     # Where two margins meet a cell may hold anything, so the rows are judged by columns that are surely experts.
     layers = _layers(rows, values[:, list(columns.numbers()) or slice(max(3, values.shape[1] * 3 // 4))], source)
     return values[np.ix_(layers, _experts(columns, values[layers].T, source))]
@@ -76,16 +63,13 @@ def parse_matrix(text: str, source: object, first_line: int = 1) -> Values:
 def _with_numeric_header(grid: Grid) -> Grid:
     """A first row that counts up, as in `0,1,2` or `layer,0,1,2,All`, numbers the columns."""
     first, *rest = grid.rows
-    run = _sizes(first.cells)
+    run = _plain_numbers(first.cells)
     if not rest or len(run) < max(2, len(first.cells) / 2) or not _counts_up(run):
         return grid
-    corner = first.cells[0]
-    has_words = not all(map(grid.is_number, first.cells)) and (
-        grid.is_number(corner) or not _NUMBERED.fullmatch(corner)
-    )
-    if (_INDEX.fullmatch(corner) and not _numbered_layer(corner)) or (has_words and min(run) <= 1):
+    is_layer = not grid.is_number(first.cells[0]) and _NUMBERED.fullmatch(first.cells[0])
+    if _heads_ids(first.cells[0]) or (len(run) < len(first.cells) and min(run) <= 1 and not is_layer):
         return replace(grid, header=first.cells, rows=rest)
-    below = _sizes(rest[0].cells)
+    below = _plain_numbers(rest[0].cells)
     if grid.header or len(run) < len(first.cells) or min(run) > 1 or not _stands_out(run, below):
         return grid
     if min(run) == 1:
@@ -99,35 +83,25 @@ def _with_numeric_header(grid: Grid) -> Grid:
 def _id_columns(grid: Grid) -> list[int]:
     """Columns that name or number the rows: those headed so, or else a first one that is text or counts up."""
     width = len(grid.rows[0].cells)
-    headed = [
-        place
-        for place, heading in enumerate(grid.header)
-        if _INDEX.fullmatch(heading) and not _numbered_layer(heading) and (heading or not any(grid.header[:place]))
-    ]
+    headed = [at for at, name in enumerate(grid.header) if _heads_ids(name) and (name or not any(grid.header[:at]))]
     if 0 < len(headed) < width:
         return headed
     first, numbered = [row.cells[0] for row in grid.rows], _Labels(grid.header, "column").numbers()
     if width == 1 or {0, 1} <= numbered.keys():
         return []
-    run, beside = _sizes(first), _sizes([row.cells[1] for row in grid.rows])
-    ends_in_words = len(run) > 1 and not grid.is_number(first[-1])
-    is_run = (
-        bool(run)
-        and _counts_up(run)
-        and (
-            (1 in numbered and min(run) < MAX_LAYERS)
-            or ends_in_words
-            or (_stands_out(run, beside) and not _counts_up(beside))
-        )
-    )
-    return [0] if is_run or not any(map(grid.is_number, first)) else []
+    run, beside = _plain_numbers(first), _plain_numbers([row.cells[1] for row in grid.rows])
+    if not run or not _counts_up(run):
+        return [] if any(map(grid.is_number, first)) else [0]
+    is_set_apart = (1 in numbered and min(run) < MAX_LAYERS) or (len(run) > 1 and not grid.is_number(first[-1]))
+    return [0] if is_set_apart or (_stands_out(run, beside) and not _counts_up(beside)) else []
 
 
-def _numbered_layer(heading: str) -> bool:
-    return bool(LAYER.search(heading) and _NUMBERED.fullmatch(heading))
+def _heads_ids(heading: str) -> bool:
+    """`layer` does, and `layer_3` does not."""
+    return bool(_INDEX.fullmatch(heading) and not (LAYER.search(heading) and _NUMBERED.fullmatch(heading)))
 
 
-def _sizes(cells: list[str]) -> list[float]:
+def _plain_numbers(cells: list[str]) -> list[float]:
     return [float(cell) for cell in cells if cell.replace(".", "", 1).isdecimal()]
 
 
@@ -176,26 +150,20 @@ def _layers(labels: _Labels, values: Values, source: object) -> list[int]:
 def _split(labels: _Labels, values: Values) -> tuple[dict[int, int], list[int]]:
     """Of the rows of `values` that are not margins: the numbered ones with their numbers, and the others."""
     numbers, end = labels.numbers(), len(values)
-    # With no numbers to go by, margins come last; and without a name of its own, only a sum is taken for one.
-    named = bool(labels.names) and not numbers
-    statistics = 1 if not named else 2 if values.shape[1] < 2 else None
-    for body in range(max(1, end - len(_STATISTICS)) if named else end - 1, end):
-        is_evidence = len(np.unique(values[:body])) >= (3 if named else _LONG_RUN) and (named or body > 1)
-        first, *more = values[body:]
-        if (
-            is_evidence
-            and _is_margin(first, values[:body], statistics)
-            and all(_is_margin(row, values[:body]) for row in more)
-        ):
-            end = body
-            break
+    if labels.names and not numbers:  # with no numbers to go by, margins come last and start with a sum or a mean
+        starts = (start for start in range(max(1, end - _MOST_MARGINS), end) if len(np.unique(values[:start])) > 2)
+        end = next((at for at in starts if _are_margins(values[at:], values[:at], first_of=2)), end)
+    elif end > 2 and len(np.unique(values[:-1])) >= _LONG_RUN and _are_margins(values[-1:], values[:-1], first_of=1):
+        end -= 1
     numbers = {place: number for place, number in numbers.items() if place < end}
     others = [place for place in range(end) if place not in numbers]
-    return numbers, [place for place in others if not (numbers and _is_margin(values[place], values[list(numbers)]))]
+    return numbers, [at for at in others if not (numbers and _are_margins(values[[at]], values[list(numbers)]))]
 
 
-def _is_margin(row: Values, body: Values, statistics: int | None = None) -> bool:
-    """Whether it is one of the first so many statistics of the body, perhaps rounded."""
-    rounding = 0.51 if body.max() > 1 else 1e-3
-    margins = np.array([statistic(body, axis=0) for statistic in _STATISTICS[:statistics]])
-    return bool(np.isclose(margins, row, 1e-6, rounding).all(axis=1).any())
+@np.errstate(all="ignore")
+def _are_margins(rows: Values, body: Values, first_of: int | None = None) -> bool:
+    """Whether each is a statistic of the body, perhaps rounded; the first row, one of the `first_of` commonest."""
+    statistics = [body.sum(0), body.mean(0), body.max(0), body.min(0), np.median(body, 0), body.std(0)]
+    statistics.append(body.std(0, ddof=int(len(body) > 1)))
+    matches = np.isclose(statistics, rows[:, None], 1e-6, 0.51 if body.max() > 1 else 1e-3).all(axis=2)
+    return bool(matches[0, :first_of].any() and matches.any(axis=1).all())
