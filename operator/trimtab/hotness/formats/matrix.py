@@ -165,5 +165,5 @@ def _are_margins(rows: Values, body: Values, first_of: int | None = None) -> boo
     """Whether each is a statistic of the body, perhaps rounded; the first row, one of the `first_of` commonest."""
     statistics = [body.sum(0), body.mean(0), body.max(0), body.min(0), np.median(body, 0), body.std(0)]
     statistics.append(body.std(0, ddof=int(len(body) > 1)))
-    matches = np.isclose(statistics, rows[:, None], 1e-6, 0.51 if body.max() > 1 else 1e-3).all(axis=2)
+    matches = np.asarray(np.isclose(statistics, rows[:, None], 1e-6, 0.51 if body.max() > 1 else 1e-3).all(axis=2))
     return bool(matches[0, :first_of].any() and matches.any(axis=1).all())
