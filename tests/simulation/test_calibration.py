@@ -200,3 +200,29 @@ def test_too_few_sizes_are_refused(trimtab, tmp_path):
     (tmp_path / "run.log").write_text(nccl_log())
     result = trimtab("calibrate", tmp_path / "run.log", "--hardware=a100")
     assert (result.exit_code, "4 sizes or more" in result.stderr) == (2, True)
+
+
+def test_small_sizes_give_no_rate_past_the_links_and_are_said_not_to_show_it(trimtab, tmp_path):
+    times = [720, 810, 850, 870, 900, 1500, 1720, 1700, 1690, 1730, 1710, 1850, 1660, 2500]
+    rows = "".join(f"{8192 << step} | {time} | 1 | success\n" for step, time in enumerate(times))
+    (log := tmp_path / "all_reduce.log").write_text(HCCL_HEADING + rows)
+    done = trimtab("calibrate", log, "--hardware", "a2", "--ranks", 8, "--json")
+    assert json.loads(done.stdout)["scaleUp"]["gigabytesPerSecond"]["all-reduce"] <= 196
+    assert "too small to show the scale-up bandwidth" in done.stderr
+
+
+def test_a_link_that_is_faster_than_the_presets_is_fitted_and_remarked_on(trimtab, tmp_path):
+    (log := tmp_path / "run.log").write_text(hccl_log("all-to-all", 16, gbps=400))
+    done = trimtab("calibrate", log, "--hardware", "a2", "--nodes", 4, "--json")
+    assert json.loads(done.stdout)["scaleOut"]["gigabytesPerSecond"]["all-to-all"] == pytest.approx(46, rel=0.05)
+    assert "above a2's 25" in done.stderr
+    assert "--nodes is 4, but a file says 2" in done.stderr
+
+
+def test_nodes_that_share_a_host_name_are_counted_by_the_option_and_never_guessed(read):
+    log = nccl_log().replace("node-1", "node-0")
+    assert {one.nodes for one in read(log, nodes=2)} == {2}
+    with pytest.raises(InputError, match="seem to share a name; add --nodes"):
+        read(log)
+    one_visible_device_each = nccl_log().replace("device 1", "device 0")
+    assert {one.nodes for one in read(one_visible_device_each)} == {2}

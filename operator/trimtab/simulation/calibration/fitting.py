@@ -26,6 +26,8 @@ _OUTLIER = 0.1
 _PULL = 0.02
 """Towards the first guess. It settles only what the data leave open, such as launch against latency at one scale."""
 _LIMITS = 1e-6, 1e6  # of any figure, in GB/s or microseconds
+_PAST_THE_BEST_SEEN = 3
+"""A link is faster than any measurement on it, as each includes overheads; but by no more than this factor."""
 _LINKS = ("scale_up", "scale_out")
 
 
@@ -45,6 +47,12 @@ class Point(NamedTuple):
     def error(self, hardware: Hardware) -> float:
         """Relative; below zero where the prediction is too short."""
         return plan_collective(hardware, self.operation, self.bytes, self.span).seconds / self.seconds - 1
+
+    def wire_share(self, hardware: Hardware) -> float:
+        """The share of the measured time that its bytes take at the link's rate."""
+        link: Link = getattr(hardware, self.link)
+        phases = plan_collective(hardware, self.operation, self.bytes, self.span).phases
+        return sum(timed.wire for timed in phases) * dict(link.stretches).get(self.operation, 1) / self.seconds
 
 
 def points_of(samples: Iterable[Measurement], hardware: Hardware) -> list[Point]:
@@ -112,7 +120,9 @@ def percent_errors(points: Iterable[Point], hardware: Hardware) -> list[float]:
 def fit(points: Sequence[Point], hardware: Hardware) -> HardwareProfile:
     """The figures are fitted as logarithms, and so are the times: every size counts alike."""
     guess = _first_guess(points, hardware)
-    start = np.log(np.clip(list(guess.values()), *_LIMITS))
+    highest = _highest_rates(points, hardware)
+    ceiling = np.log([highest.get(name, _LIMITS[1]) for name in guess])
+    start = np.minimum(np.log(np.clip(list(guess.values()), *_LIMITS)), ceiling)
 
     def figures_at(logarithms: NDArray[np.float64]) -> dict[tuple[str, str], float]:
         return dict(zip(guess, np.exp(logarithms).clip(*_LIMITS).tolist(), strict=True))
@@ -121,8 +131,19 @@ def fit(points: Sequence[Point], hardware: Hardware) -> HardwareProfile:
         fitted = with_profile(hardware, _profile(hardware, figures_at(logarithms)))
         return np.concatenate([np.log1p([point.error(fitted) for point in points]), _PULL * (logarithms - start)])
 
-    best = figures_at(least_squares(residuals, start, loss="soft_l1", f_scale=_OUTLIER, ftol=1e-5).x)
+    bounds = -np.inf, ceiling
+    best = figures_at(least_squares(residuals, start, bounds=bounds, loss="soft_l1", f_scale=_OUTLIER, ftol=1e-5).x)
     return _profile(hardware, {name: float(f"{figure:.4g}") for name, figure in best.items()})
+
+
+def _highest_rates(points: Sequence[Point], hardware: Hardware) -> dict[tuple[str, str], float]:
+    """GB/s by link and operation: the preset's line rate, unless a measurement shows that the link is faster."""
+    highest: dict[tuple[str, str], float] = {}
+    for point in points:
+        link, name = getattr(hardware, point.link), (point.link, point.operation)
+        seen = link.rate * point.wire_share(hardware) / GB
+        highest[name] = max(highest.get(name, link.bandwidth / GB), _PAST_THE_BEST_SEEN * seen)
+    return highest
 
 
 def _first_guess(points: Sequence[Point], hardware: Hardware) -> dict[tuple[str, str], float]:

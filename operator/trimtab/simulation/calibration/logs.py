@@ -32,7 +32,7 @@ _NAME = (
 _PROGRAM = re.compile(rf"\b{_NAME}_(?:perf|test)")
 _MPIRUN_RANKS = re.compile(r"\s--?np?[ =](\d{1,9})\b")
 _RANKS_PER_NODE = re.compile(r"\s(?:-p|--npus)[ =](\d{1,9})\b")
-_DEVICE = re.compile(r"#\s+Rank\s+(\d{1,9})\s+(?:Group\s+(\d+)\s+)?Pid\s+\d+\s+on\s+(\S+)")
+_DEVICE = re.compile(r"#\s+Rank\s+(\d{1,9})\s+(?:Group\s+(\d+)\s+)?Pid\s+\d+\s+on\s+(\S+)(?:\s+device\s+(\d+))?")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _NUMBER = r"\d{1,16}(?:\.\d+)?(?:e[-+]\d\d)?"
 _NCCL_HEADER = re.compile(r"#\s+size\s+count\s+type\s+(?:redop\s+)?(root\s+)?time\s+algbw\s+busbw\s+(#wrong)?")
@@ -99,15 +99,15 @@ class _Run:
     operation: str | None = None
     ranks: int | None = None
     ranks_per_node: int | None = None
-    hosts: dict[int, str] = field(default_factory=dict)
-    """By rank, of the first group: nccl-tests can split its ranks into groups that run side by side."""
+    devices: dict[int, tuple[str, str | None]] = field(default_factory=dict)
+    """Host and number by rank, of the first group: nccl-tests can split its ranks into groups that run at once."""
     listed: set[int] = field(default_factory=set)
 
     def note(self, line: str) -> None:
         if device := _DEVICE.search(line):
             self.listed.add(int(device[1]))
             if int(device[2] or 0) == 0:
-                self.hosts[int(device[1])] = device[3]
+                self.devices[int(device[1])] = device[3], device[4]
         elif program := _PROGRAM.search(line):
             self.operation = _operation(program[1])
             if program[0].endswith("_test") and (ranks := _MPIRUN_RANKS.search(line, 0, program.start())):
@@ -119,11 +119,20 @@ class _Run:
         operation = self.operation or known.operation or (in_name and _operation(in_name[1]))
         if not operation:
             raise InputError(f"{path} does not say which operation it measured; add --operation.")
-        if self.hosts and len(self.listed) == max(self.listed) + 1:
-            return operation, len(self.hosts), len(set(self.hosts.values()))
+        if self.devices and len(self.listed) == max(self.listed) + 1:
+            return operation, len(self.devices), self._nodes(path, known)
         if not (ranks := self.ranks or known.ranks):
             raise InputError(f"{path} does not list its ranks; add --ranks, and --nodes unless the nodes were full.")
         return operation, ranks, -(-ranks // self.ranks_per_node) if self.ranks_per_node else known.nodes
+
+    def _nodes(self, path: Path, known: RunDescription) -> int:
+        """Nodes may share a host name, which shows as one device listed twice."""
+        hosts, numbers = (set(column) for column in zip(*self.devices.values(), strict=True))
+        if len(set(self.devices.values())) == len(self.devices):
+            return len(hosts)
+        if known.nodes is None and len(numbers) > 1:  # a launcher that shows each rank one device numbers all alike
+            raise InputError(f"{path} lists a host's devices twice, so its nodes seem to share a name; add --nodes.")
+        return max(known.nodes or 1, len(hosts))
 
 
 class _TableFormat(NamedTuple):
