@@ -13,6 +13,8 @@ RUN /opt/build/bin/pip wheel ${PIP_OPTIONS} --no-deps --wheel-dir /dist . \
  && python3 -c 'import sys, tomllib; project = tomllib.load(sys.stdin.buffer)["project"]; \
         print(*project["dependencies"], *project["optional-dependencies"]["mpi"], sep="\n")' \
         < pyproject.toml > requirements.txt
+COPY plugin plugin
+RUN /opt/build/bin/pip install ${PIP_OPTIONS} --no-deps --no-compile --target /plugin ./plugin
 
 FROM ${BASE_IMAGE}
 ARG PIP_OPTIONS=""
@@ -34,6 +36,9 @@ RUN /opt/trimtab/venv/bin/pip install --no-cache-dir --no-index --no-deps /opt/t
         'exec /opt/trimtab/venv/bin/trimtab "$@"' > /usr/local/bin/trimtab \
  && chmod 755 /usr/local/bin/trimtab \
  && echo 'trimtab:x:65532:65532::/tmp:/usr/sbin/nologin' >> /etc/passwd
+
+# An init container runs `cp -R /opt/trimtab/plugin/. DIR` to give the plugin to an engine's image, on PYTHONPATH.
+COPY --from=wheel /plugin /opt/trimtab/plugin
 
 LABEL org.opencontainers.image.title="Trimtab" \
       org.opencontainers.image.description="A Kubernetes operator that tunes clusters for large mixture-of-experts models" \

@@ -2,9 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+ENGINES := .venv-engines
 BENCHMARKS := $(filter-out support,$(basename $(notdir $(shell grep -l '^if __name__' benchmarks/*.py))))
 
-.PHONY: help install demo test lint e2e bench generate constraints
+.PHONY: help install demo test lint engines e2e bench generate constraints
 
 help: ## List the targets
 	@grep -E '^[a-z0-9]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 14
@@ -32,6 +33,21 @@ lint: install ## Only lint, types and layers
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+engines: install $(ENGINES)/installed ## The plugin and the tables against the engines' own code, on the CPU
+	PYTHONDONTWRITEBYTECODE= $(ENGINES)/bin/pytest tests/real_engines
+
+# Only the engines' Python is kept: their compiled kernels need an accelerator. Versions that clash lie in apart/.
+$(ENGINES)/installed: ADD = $(BIN)/uv pip install --quiet --python $(ENGINES)/bin/python --no-deps $(1) \
+	|| $(ENGINES)/bin/pip install --quiet --no-compile --no-deps $(1)
+$(ENGINES)/installed: tests/real_engines/requirements.txt plugin/pyproject.toml | $(INSTALLED)
+	$(PYTHON) -m venv --clear $(ENGINES)
+	$(ENGINES)/bin/pip install --quiet --no-compile --no-deps torch==2.13.0+cpu
+	$(call ADD,-r tests/real_engines/requirements.txt -e plugin vllm==0.36.0 sglang==1.0.1)
+	$(call ADD,--target $(ENGINES)/apart/vllm-0.30 vllm==0.30.0)
+	$(call ADD,--target $(ENGINES)/apart/vllm-ascend vllm==0.35.0 vllm-ascend==0.35.0rc1)
+	find $(ENGINES)/apart $(ENGINES)/lib/*/site-packages/vllm $(ENGINES)/lib/*/site-packages/sglang -name '*.so' -delete
+	touch $@
 
 e2e: install ## As root: the image and the chart on a real node (needs tests/e2e/apt-packages.txt)
 	$(BIN)/pytest -m e2e tests/e2e

@@ -19,6 +19,18 @@ jobs:
           python-version: "3.11"
       - run: make test
 
+  engines:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make engines
+        env:
+          PIP_EXTRA_INDEX_URL: ${{ vars.TORCH_CPU_INDEX }} # PyTorch's index of CPU builds
+
   e2e:
     runs-on: ubuntu-latest
     timeout-minutes: 40
