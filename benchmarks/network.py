@@ -17,7 +17,7 @@ from trimtab.simulation.network.scenario import Scenario
 from trimtab.simulation.network.simulate import precompile
 from trimtab.simulation.training import analytical
 from trimtab.workload.iteration import build_iteration
-from trimtab.workload.job import resolve
+from trimtab.workload.resolve import resolve
 
 
 def job(preset, batch, fields=None, **parallelism):
@@ -52,7 +52,7 @@ VARIANTS = {
 def agreement(name, preset):
     devices, training = JOBS[name]
     hardware = hardware_of(Cluster(hardware=preset, devices=devices))
-    iteration = build_iteration(resolve(Training.parse(training, name), devices))
+    iteration = build_iteration(resolve(Training.parse(training, name), devices, hardware=hardware))
     expected = analytical.simulate(iteration, hardware).seconds
     started = time.process_time()
     scenario = Scenario([iteration], hardware, NetworkOptions())

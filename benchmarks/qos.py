@@ -15,7 +15,7 @@ from trimtab.qos.levels import HOST, expand, parse_schedule
 from trimtab.qos.table import lanes_of
 from trimtab.simulation.network.simulate import precompile
 from trimtab.workload.iteration import build_iteration
-from trimtab.workload.job import resolve
+from trimtab.workload.resolve import resolve
 
 USUAL = parse_schedule("{tp:high,pp:middle,dp:low}")
 SMALL_JOB_DEVICES = 64
@@ -76,7 +76,8 @@ def mindspeed_lanes(case):
 
 def simulated(spec):
     spec = QoSSpec.parse(spec, "The policy")
-    return SimulatedJob(build_iteration(resolve(spec.training, spec.cluster.devices)), hardware_of(spec.cluster))
+    hardware = hardware_of(spec.cluster)
+    return SimulatedJob(build_iteration(resolve(spec.training, spec.cluster.devices, hardware=hardware)), hardware)
 
 
 def assignments(job):

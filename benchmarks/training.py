@@ -1,134 +1,129 @@
-"""Analytical mode against published training runs.
+"""Analytical mode against published training runs, each with its own model left out of the fit.
 
-python -m benchmarks.training          errors, run by run
-python -m benchmarks.training --fit    the constants of simulation/compute.py that fit the runs best
+python -m benchmarks.training             the errors
+python -m benchmarks.training --fit       the constants that fit all runs best, beside those in use
+python -m benchmarks.training --record    the errors, which it also writes to the file that predictions quote
 """
 
 import json
 import sys
-from typing import NamedTuple
+from collections import defaultdict
 
 import numpy as np
-from scipy.optimize import least_squares
 
+from benchmarks import training_dense as dense
 from benchmarks.support import print_table, reference_data
-from benchmarks.training_runs import A100, H100, other_runs, published
-from trimtab.simulation.training.compute import KERNELS, Device
-from trimtab.simulation.training.memory import stage_memory
-from trimtab.workload.stages import partition
+from benchmarks.training_fit import CONSTANTS, errors_with_model_left_out, fit
+from benchmarks.training_runs import measured_runs
+from trimtab.fabric.hardware import PRESETS
+from trimtab.simulation.training.accuracy import RECORD, features_of, kind_of
 
-FITTED_SETS = ("korthikanti2022", "dgxc_h100")
-TITLES = {
-    "korthikanti2022": "Selene, A100 (fitted on)",
-    "dgxc_h100": "NeMo 24.09, H100 (fitted on)",
-    "nemo_2407_fp8": "NeMo 24.07, H100, times derived from tokens/s (constants chosen in view)",
-    "megatron_core_h100": "Megatron Core, H100, micro-batch and interleaving guessed (constants chosen in view)",
-}
-
-# The NeMo table names its models without giving their sizes.
-NAMED_MODELS = {
-    "gpt3-5b": {"layers": 24, "hidden": 4096, "heads": 32},
-    "gpt3-20b": {"layers": 44, "hidden": 6144, "heads": 48},
-    "gpt3-175b": {"preset": "gpt-175b"},
-    "llama2-7b": {"preset": "llama-7b"},
-    "llama2-13b": {"preset": "llama-7b", "layers": 40, "hidden": 5120, "ffn": 13824, "heads": 40},
-    "llama2-70b": {"preset": "llama3-70b", "vocab": 32000},
-    "llama3-8b": {"preset": "llama3-8b"},
-    "llama3-70b": {"preset": "llama3-70b"},
-}
+QWEN_LAYOUTS = ("ep32", "ep32-overlap", "ep8-fsdp", "ep8-pp32", "ep8-tp4")
 
 
-class Constants(NamedTuple):
-    """The four that are fitted. The others of simulation/compute.py are round estimates."""
-
-    a100_matmul: float
-    h100_matmul: float
-    h100_fp8: float
-    memory: float
-
-    def device(self, hardware, devices):
-        fitted = {"a100": {"matmul": self.a100_matmul}, "h100": {"matmul": self.h100_matmul, "fp8": self.h100_fp8}}
-        efficiency = hardware.efficiency._replace(**fitted[hardware.name])
-        return Device.of(hardware, devices, efficiency, KERNELS._replace(memory=self.memory))
-
-
-def load_runs(path):
-    sets = json.loads(path.read_text())["sets"]
-    return {one["id"]: [as_run(one["id"], record) for record in one["runs"]] for one in sets}
-
-
-def as_run(source, record):
-    selene = source == "korthikanti2022"
-    sizes = ("layers", "hidden", "ffn", "heads", "kv_heads", "vocab", "gated_mlp")
-    model = {key: record[key] for key in sizes if key in record} or NAMED_MODELS[record["model"]]
-    parallelism = {
-        key: record[key] for key in ("tp", "pp", "cp", "virtual_stages", "sequence_parallel") if key in record
+def run_sets(reference, measurements):
+    """By title: the runs, and their weight in the fit, which is higher where the source gives every setting."""
+    sources = dense.reference_runs(reference / "measured" / "training.json")
+    gpus, ascend = (measured_runs(measurements / f"{name}-training.csv") for name in ("moe", "ascend"))
+    return {
+        "MoE of 128 experts or more, GPUs": ([run for run in gpus if run.job.model.experts >= 128], 1),
+        "MoE of fewer experts, GPUs": ([run for run in gpus if run.job.model.experts < 128], 1),
+        "MoE on Ascend": ([run for run in ascend if run.job.model.experts], 1),
+        "Dense on Ascend": ([run for run in ascend if not run.job.model.experts], 1),
+        "FSDP, A100": (list(dense.mpt(dense.A100, dense.MPT_ON_A100)), 1),
+        "FSDP, H100": (list(dense.mpt(dense.H100, dense.MPT_ON_H100)), 1),
+        "Selene, A100": (sources["korthikanti2022"], 4),
+        "NeMo 24.09, H100": (sources["dgxc_h100"], 4),
+        "NeMo 24.07, H100": (sources["nemo_2407_fp8"], 0.5),
+        "Megatron Core, H100, with settings guessed": (sources["megatron_core_h100"], 0.5),
+        "Megatron-LM 2021, A100": (list(dense.megatron_2021()), 0.5),
+        "NeMo recipes, H100": (list(dense.nemo_recipes()), 0.5),
+        "Shortened NeMo recipes, H100": (list(dense.shortened_recipes()), 0),
     }
-    if "virtual_stages" not in record and record["pp"] > 1:  # not published: take the deepest interleaving
-        parallelism["virtual_stages"] = record["layers"] // record["pp"]
-    training = {
-        "model": model,
-        "sequenceLength": record["seq"],
-        "batch": {"global": record["global_batch"], "micro": record.get("micro_batch", 1)},
-        "parallelism": parallelism,
-        "recompute": record.get("recompute", "none").title(),
-        "attention": "Unfused" if selene else "Flash",
-        "precision": record.get("dtype", "bf16").upper(),
-        "overlap": [] if selene else ["DP", "TP"],
-    }
-    one = published(record["model"], A100 if selene else H100, record["gpus"], record.get("iteration_s"), training)
-    return one._replace(seconds=one.seconds or from_throughput(one.job, record))
 
 
-def from_throughput(job, record):
-    """Megatron Core reports FLOP/s. We take them to be model FLOPs as we count them, which the table does not say."""
-    flops = job.model.flops_per_token(record["seq"]) * record["seq"] * record["global_batch"]
-    return flops / (record["tflops_per_gpu"] * 1e12 * record["gpus"])
+def mean(errors):
+    return f"{np.abs(errors).mean():.1%}"
 
 
-def fit(runs):
-    def errors(values):
-        return [run.error(Constants(*values.tolist())) for run in runs]
-
-    return Constants(*least_squares(errors, np.full(4, 0.7), bounds=(0.1, 1), xtol=1e-3, ftol=1e-3).x.tolist())
-
-
-def print_errors(title, runs, without):
-    """`without` has, for each model, the constants that were fitted on no run of it."""
-    columns = {"Error": [run.error() for run in runs]}
-    if without:
-        columns["Model left out"] = [run.error(without[run.model]) for run in runs]
-    rows = [
+def print_runs(title, runs, left_out):
+    rows = (
         [
-            run.model,
+            run.name,
             run.job.layout.devices,
-            run.job.training.sequence_length,
-            run.job.training.precision,
-            run.job.training.recompute,
-            f"{max(memory.total for memory in stage_memory(run.job, partition(run.job))) / 2**30:.0f}",
+            f"{run.gibibytes:.0f}",
             f"{run.seconds:.2f}",
-            f"{run.seconds * (1 + errors[0]):.2f}",
-            *(f"{error:+.1%}" for error in errors),
+            f"{run.error():+.1%}",
+            f"{left_out(run):+.1%}",
         ]
-        for run, *errors in zip(runs, *columns.values(), strict=True)
-    ]
-    rows.append(["**Mean absolute**", *[""] * 7, *(f"**{np.abs(errors).mean():.2%}**" for errors in columns.values())])
-    header = ["Model", "Devices", "Sequence", "Precision", "Recompute", "GiB", "Measured s", "Predicted s"]
-    print_table(title, [*header, *columns], rows)
+        for run in runs
+    )
+    print_table(title, ["Run", "Devices", "GiB", "Measured s", "Error", "Model left out"], rows)
+
+
+def summary_row(title, runs, left_out):
+    errors = list(map(left_out, runs))
+    counts = len(runs), len({run.model for run in runs})
+    worst, misfits = f"{max(errors, key=abs):+.0%}", sum(not run.fits for run in runs)
+    return title, *counts, mean([run.error() for run in runs]), mean(errors), worst, misfits
+
+
+def print_pick(runs, left_out):
+    layouts = [run for run in runs if run.name.removeprefix("zoo-qwen3-235b-") in QWEN_LAYOUTS]
+    pick = min(layouts, key=lambda run: run.seconds * (1 + left_out(run)))
+    slower = pick.seconds / min(run.seconds for run in layouts) - 1
+    print(
+        f"\nOf {len(layouts)} layouts of Qwen3-235B, left out, we pick {pick.name}: {slower:.0%} slower than the best."
+    )
+
+
+def print_ascend_as_one_machine(runs):
+    one = [run._replace(hardware=PRESETS["a2"]) if run.hardware.name == "a2-800t" else run for run in runs]
+    print(f"\nDense on Ascend, with the Atlas 800T entered as a2: {mean([run.error() for run in one])}.")
+
+
+def record(runs, left_out):
+    kinds, lines = (
+        defaultdict(list),
+        ["# Written by `python -m benchmarks.training --record`. Each run's model was left out of the fit."],
+    )
+    for run in runs:
+        kinds[kind_of(run.job, run.hardware)].append(run)
+    for kind, own in sorted(kinds.items()):
+        errors = 100 * np.abs(list(map(left_out, own)))
+        features = sorted(set().union(*(features_of(run.job) for run in own)))
+        figures = {"runs": len(own), "mean_percent": round(errors.mean(), 1), "worst_percent": round(errors.max(), 1)}
+        lines += [
+            "",
+            f'["{kind}"]',
+            *(f"{key} = {value}" for key, value in figures.items()),
+            f"features = {json.dumps(features)}",
+        ]
+    RECORD.write_text("\n".join([*lines, ""]), encoding="utf-8")
 
 
 def main():
-    sets = load_runs(reference_data("simai") / "measured" / "training.json")
-    fitted = [run for source in FITTED_SETS for run in sets[source]]
+    sets = run_sets(reference_data("simai"), reference_data("measurements"))
+    runs = [run for own, _ in sets.values() for run in own]
+    weights = np.array([weight for own, weight in sets.values() for _ in own], float)
     if "--fit" in sys.argv:
-        print(fit(fitted))
+        fitted = zip(CONSTANTS, np.exp(fit(runs, weights)), strict=True)
+        rows = ([" and ".join(one.owners), one.name, f"{one.shipped:.3g}", f"{value:.3g}"] for one, value in fitted)
+        print_table("Constants", ["Of", "Name", "In use", "Fitted"], rows)
         return
-    without = {model: fit([run for run in fitted if run.model != model]) for model in {run.model for run in fitted}}
-    for source, title in TITLES.items():
-        print_errors(title, sets[source], without if source in FITTED_SETS else None)
-    for title, runs in other_runs().items():
-        use = "not fitted on" if title.startswith("Shortened") else "the cost of overlap was chosen on these"
-        print_errors(f"{title} ({use})", runs, None)
+    errors = dict(zip(map(id, runs), errors_with_model_left_out(runs, weights), strict=True))
+
+    def left_out(run):
+        return errors[id(run)]
+
+    for title, (own, _) in sets.items():
+        print_runs(title, own, left_out)
+    header = ["Runs", "Count", "Models", "Error", "Model left out", "Worst", "Said not to fit"]
+    print_table("Mean errors", header, (summary_row(title, own, left_out) for title, (own, _) in sets.items()))
+    print_pick(runs, left_out)
+    print_ascend_as_one_machine(sets["Dense on Ascend"][0])
+    if "--record" in sys.argv:
+        record(runs, left_out)
 
 
 if __name__ == "__main__":

@@ -1,198 +1,114 @@
-"""Published training runs that are not in the reference data.
+"""A published training run as a spec, and the runs of ../shared/data/measurements."""
 
-The figures are those of the sources that each function names; docs/benchmarks.md lists what we had to assume.
-"""
-
+import csv
+import re
 from typing import NamedTuple
 
 from trimtab.api.cluster import Cluster
 from trimtab.api.training import Training
 from trimtab.fabric.hardware import Hardware, hardware_of
 from trimtab.simulation.training.analytical import simulate
+from trimtab.simulation.training.memory import stage_memory
 from trimtab.workload.iteration import build_iteration
-from trimtab.workload.job import TrainingJob, resolve
+from trimtab.workload.job import TrainingJob
+from trimtab.workload.resolve import resolve
+from trimtab.workload.stages import partition
 
 
 class Run(NamedTuple):
-    model: str
+    name: str
     hardware: Hardware
     job: TrainingJob
     seconds: float
 
-    def error(self, constants=None):
-        device = constants.device(self.hardware, self.job.layout.devices) if constants else None
+    @property
+    def model(self):
+        """By its widths, so that a renamed or shortened model counts as the same."""
+        model = self.job.model
+        return model.hidden, model.expert_ffn, model.heads
+
+    @property
+    def gibibytes(self):
+        return max(stage.total for stage in stage_memory(self.job, partition(self.job))) / 2**30
+
+    @property
+    def fits(self):
+        return self.gibibytes <= self.hardware.memory_bytes / 2**30
+
+    def error(self, device=None):
         return simulate(build_iteration(self.job), self.hardware, device).seconds / self.seconds - 1
 
 
 def published(name, cluster, devices, seconds, training):
     hardware = hardware_of(Cluster.parse(cluster | {"devices": devices}, name))
-    return Run(name, hardware, resolve(Training.parse(training, name), devices), seconds)
+    return Run(name, hardware, resolve(Training.parse(training, name), devices, hardware=hardware), seconds)
 
 
-A100, H100 = {"hardware": "a100"}, {"hardware": "h100"}
-
-# Model, layers, hidden, heads, devices, tp, pp, virtual stages, global batch, micro-batch, TFLOP/s of a device.
-WEAK_SCALING = [
-    ("gpt-1.7B", 24, 2304, 24, 32, 1, 1, 1, 512, 16, 137),
-    ("gpt-3.6B", 30, 3072, 32, 64, 2, 1, 1, 512, 16, 138),
-    ("gpt-7.5B", 36, 4096, 32, 128, 4, 1, 1, 512, 16, 142),
-    ("gpt-18B", 40, 6144, 48, 256, 8, 1, 1, 1024, 8, 135),
-    ("gpt-39B", 48, 8192, 64, 512, 8, 2, 1, 1536, 4, 138),
-    ("gpt-76B", 60, 10240, 80, 1024, 8, 4, 3, 1792, 2, 140),
-    ("gpt-146B", 80, 12288, 96, 1536, 8, 8, 2, 2304, 2, 148),
-    ("gpt-310B", 96, 16384, 128, 1920, 8, 16, 2, 2160, 1, 155),
-    ("gpt-530B", 105, 20480, 128, 2520, 8, 35, 3, 2520, 1, 163),
-    ("gpt-1T", 128, 25600, 160, 3072, 8, 64, 1, 3072, 1, 163),
-]
-
-
-def megatron_2021():
-    """Table 1 of arXiv 2104.04473, with the settings of NVIDIA/Megatron-LM's examples/sc21/run_table_1.sh."""
-    for name, layers, hidden, heads, devices, tp, pp, chunks, batch, micro, teraflops in WEAK_SCALING:
-        # The paper counts matrix products, with the recomputed forward pass of each layer.
-        flops = batch * 2048 * (layers * (96 * hidden**2 + 16 * 2048 * hidden) + 6 * 51200 * hidden)
-        training = {
-            "model": {"layers": layers, "hidden": hidden, "heads": heads},
-            "sequenceLength": 2048,
-            "batch": {"global": batch, "micro": micro},
-            "parallelism": {"tp": tp, "pp": pp, "virtualStages": chunks, "sequenceParallel": False, "zeroStage": 0},
-            "recompute": "Full",
-            "attention": "Unfused",
-            "precision": "FP16",
-            "overlap": ["DP"] if pp == 1 else [],  # those runs use PyTorch's DDP, and the others Megatron's own
-        }
-        yield published(name, A100, devices, flops / (teraflops * 1e12 * devices), training)
-
-
-_NEMOTRON = {"kvHeads": 8, "vocab": 256000, "tiedEmbeddings": False}
-_GROK = {"hidden": 6144, "ffn": 32768, "heads": 48, "kvHeads": 8, "vocab": 128256, "gatedMLP": True, "experts": 8}
-
-# Model: its sizes, sequence length, micro-batch, layout, and for each size of cluster the global batch and the
-# seconds in BF16 and FP8.
-RECIPES = {
-    "nemotron4-15b": (
-        _NEMOTRON | {"layers": 32, "hidden": 6144, "heads": 48},
-        4096,
-        4,
-        {"tp": 4},
-        {16: (64, 2.83, 2.08), 256: (1024, 2.88, 2.10), 2048: (8192, 2.96, 2.18)},
-    ),
-    "gpt3-175b": (
-        {"preset": "gpt-175b"},
-        2048,
-        1,
-        {"tp": 4, "pp": 8, "virtualStages": 12},
-        {128: (256, 8.91, 5.92), 512: (1024, 9.09, 6.44), 2048: (4096, 9.02, 6.24)},
-    ),
-    "grok1-314b": (
-        _GROK | {"layers": 64},
-        8192,
-        1,
-        {"tp": 4, "pp": 8, "cp": 2, "ep": 8, "virtualStages": 8},
-        {512: (1024, 20.83, 16.69), 1024: (2048, 21.0, 16.89), 2048: (4096, 21.09, 17.04)},
-    ),
-    "nemotron4-340b": (
-        _NEMOTRON | {"layers": 96, "hidden": 18432, "heads": 96},
-        4096,
-        1,
-        {"tp": 8, "pp": 8, "virtualStages": 12},
-        {128: (32, 4.61, 3.16), 512: (128, 4.70, 3.26), 2048: (512, 4.84, 3.49)},
-    ),
-    "llama3.1-405b": (
-        {"preset": "llama3-405b"},
-        8192,
-        1,
-        {"tp": 8, "pp": 9, "cp": 2, "virtualStages": 7},
-        {576: (252, 17.20, 11.24), 1152: (504, 17.52, 11.31), 2304: (1008, 17.62, 12.35)},
-    ),
+_MODEL = ("layers", "hidden", "ffn", "heads", "kv_heads", "head_size", "vocab", "gated_mlp", "tied_embeddings")
+_EXPERTS = ("experts", "top_k", "expert_ffn", "shared_expert_ffn", "dense_layers")
+_LAYOUT = ("tp", "pp", "virtual_stages", "cp", "context_exchange", "ep", "etp", "sequence_parallel", "zero_stage")
+_MODULES = {
+    "layernorm": "layernorm",
+    "moe_act": "moe_act",
+    "mla_up_proj": "mla_up_proj",
+    "mlp": "mlp",
+    "MLP recomputed": "mlp",
+    "whole MoE block": "moe",
 }
+_STATED_ELSEWHERE = {"deepseek-v3-production": "layernorm, mla_up_proj, moe_act"}  # arXiv 2412.19437, 3.2.3 and 3.3.3
 
 
-# Model, layers, sequence length, devices, global batch, layout, and the seconds in BF16 and FP8.
-SHORTENED = [
-    ("grok1-314b", 2, 4096, 8, 1024, {"tp": 4, "ep": 2}, (24.03, 19.89)),
-    ("grok1-314b", 4, 4096, 16, 1024, {"tp": 4, "ep": 4}, (21.52, 17.08)),
-    ("grok1-314b", 4, 4096, 32, 1024, {"tp": 4, "ep": 8}, (10.64, 8.30)),
-    ("grok1-314b", 8, 8192, 64, 1024, {"tp": 4, "cp": 2, "ep": 8}, (20.64, 16.21)),
-    ("grok1-314b", 16, 8192, 128, 1024, {"tp": 4, "pp": 2, "cp": 2, "ep": 8, "virtualStages": 8}, (20.64, 16.48)),
-    ("grok1-314b", 32, 8192, 256, 1024, {"tp": 4, "pp": 4, "cp": 2, "ep": 8, "virtualStages": 8}, (20.70, 16.55)),
-    ("llama3.1-405b", 7, 8192, 32, 126, {"tp": 8, "cp": 2}, (8.85, 5.80)),
-    ("llama3.1-405b", 21, 8192, 96, 126, {"tp": 8, "pp": 3, "cp": 2, "virtualStages": 7}, (8.75, 5.71)),
-    ("llama3.1-405b", 42, 8192, 192, 252, {"tp": 8, "pp": 3, "cp": 2, "virtualStages": 7}, (16.93, 11.00)),
-]
+def measured_runs(path):
+    """The rows of a table of measurements, less the suspect ones. What a row says in words becomes fields."""
+    with path.open(encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if row["quality"] != "suspect"]
+    return [
+        published(row["id"], _cluster(row), int(row["devices"]), float(row["measured_seconds"]), _training(row))
+        for row in rows
+    ]
 
 
-def nemo_recipes():
-    """NVIDIA/dgxc-benchmarking: the smallest, a middle and the largest cluster that runs each whole model."""
-    for name, (model, length, micro, layout, clusters) in RECIPES.items():
-        for devices, (batch, *seconds) in clusters.items():
-            yield from _nemo(name, model, length, devices, {"global": batch, "micro": micro}, layout, seconds)
+def _cluster(row):
+    return {"hardware": "a2-800t" if row["system"] == "Atlas 800T A2" else row["hardware"]}
 
 
-def shortened_recipes():
-    """The same source: models cut to fewer layers, for small clusters."""
-    for name, layers, length, devices, batch, layout, seconds in SHORTENED:
-        model = RECIPES[name][0] | {"layers": layers}
-        yield from _nemo(f"{name}, {layers} layers", model, length, devices, {"global": batch}, layout, seconds)
+def _training(row):
+    notes, recomputed = "; ".join([row["not_expressible"], row["routing"], row["assumed"]]), row["recompute_published"]
 
+    recomputed = _STATED_ELSEWHERE.get(row["id"], recomputed)
 
-def _nemo(name, model, length, devices, batch, layout, seconds):
-    training = {"model": model, "sequenceLength": length, "batch": batch, "parallelism": layout}
-    for precision, measured in zip(("BF16", "FP8"), seconds, strict=True):
-        yield published(name, H100, devices, measured, training | {"precision": precision, "overlap": ["DP", "TP"]})
+    def number(pattern):
+        return (found := re.search(pattern, notes)) and found[1]
 
-
-# Layers, hidden and heads.
-MPT = {"3b": (32, 2560, 20), "7b": (32, 4096, 32), "13b": (40, 5120, 40), "30b": (48, 7168, 56), "70b": (80, 8192, 64)}
-
-# Model, sequence length, devices, global batch, micro-batch, whether layers are recomputed, tokens a second.
-MPT_ON_A100 = [
-    ("3b", 2048, 8, 160, 10, False, 86491),
-    ("3b", 8192, 8, 144, 3, False, 61567),
-    ("7b", 2048, 8, 96, 6, False, 37130),
-    ("7b", 8192, 8, 128, 8, True, 25655),
-    ("13b", 2048, 8, 48, 2, False, 18097),
-    ("13b", 8192, 8, 120, 5, True, 14362),
-    ("30b", 2048, 8, 504, 3, True, 7330),
-    ("30b", 8192, 8, 168, 1, True, 4594),
-    ("70b", 2048, 32, 1024, 2, True, 11962),
-    ("70b", 2048, 64, 2048, 8, True, 26274),
-]
-MPT_ON_H100 = [
-    ("3b", 2048, 16, 480, 10, False, 386285),
-    ("3b", 2048, 64, 1152, 6, False, 1441663),
-    ("3b", 8192, 8, 144, 3, False, 132626),
-    ("7b", 2048, 8, 48, 6, False, 85144),
-    ("7b", 8192, 8, 128, 8, True, 55481),
-    ("13b", 2048, 8, 16, 2, False, 38336),
-    ("13b", 2048, 64, 128, 2, False, 307209),
-    ("30b", 2048, 8, 504, 3, True, 16022),
-    ("30b", 2048, 32, 1344, 14, True, 73860),
-    ("30b", 8192, 8, 168, 1, True, 11072),
-    ("70b", 2048, 32, 1024, 2, True, 28242),
-    ("70b", 2048, 64, 2048, 8, True, 66523),
-]
-
-
-def mpt(cluster, rows):
-    """mosaicml/llm-foundry's scripts/train/benchmarking/README.md: PyTorch FSDP, which is ZeRO 3."""
-    for size, length, devices, batch, micro, recomputed, tokens_per_second in rows:
-        training = {
-            "model": dict(zip(("layers", "hidden", "heads"), MPT[size], strict=True), vocab=50368),
-            "sequenceLength": length,
-            "batch": {"global": batch, "micro": micro},
-            "parallelism": {"zeroStage": 3},
-            "recompute": "Full" if recomputed else "None",
-            "overlap": ["DP"],
-        }
-        yield published(f"mpt-{size}", cluster, devices, batch * length / tokens_per_second, training)
-
-
-def other_runs():
+    model = {key: row[key] for key in _MODEL + _EXPERTS if row[key]} | {
+        "latent_attention": {} if row["latent_attention"] else None,
+        "draft_layers": int("multi-token prediction" in notes),
+        "nodes_per_token": number(r"at most (\d+) nodes"),
+        "sliding_window": (tokens := number(r"sliding window of (\d+)")) and {"tokens": tokens},
+    }
+    parallelism = {key: row[key] for key in _LAYOUT if row[key]} | {
+        "dispatcher": "DeepEP" if row["dispatcher_published"] == "DeepEP" else row["dispatcher_entered"] or "AllToAll",
+        "schedule": number("(DualPipeV?)") or "OneFOneB",
+        "stage_layers": (number(r"layers per stage ([\d/]+)") or "").replace("/", " ").split(),
+    }
+    parallelism["virtual_stages"] = number(r"published with (\d+) virtual") or row["virtual_stages"]
+    chunks = int(row["pp"]) * (1 if parallelism["schedule"] == "DualPipe" else int(parallelism["virtual_stages"]))
+    modules = [module for words, module in _MODULES.items() if words in recomputed]
     return {
-        "Megatron-LM 2021, A100": list(megatron_2021()),
-        "NeMo recipes, H100": list(nemo_recipes()),
-        "Shortened NeMo recipes, H100": list(shortened_recipes()),
-        "MPT with FSDP, A100": list(mpt(A100, MPT_ON_A100)),
-        "MPT with FSDP, H100": list(mpt(H100, MPT_ON_H100)),
+        "model": model,
+        "stack": re.match("MindSpeed|MindFormers|", row["stack"])[0] or "Megatron",
+        "sequence_length": row["sequence"],
+        "batch": {"global": row["global_batch"], "micro": row["micro_batch"]},
+        "parallelism": parallelism | {"uneven_stages": int(row["layers"]) % chunks > 0},
+        "recompute": "Selective" if modules else row["recompute_entered"],
+        "recompute_modules": modules,
+        "routing": "Capacity"
+        if re.search("token drop|capacity", notes)
+        else "Dropless"
+        if "real" in notes
+        else "Balanced",
+        "precision": row["precision"],
+        "fp32_gradients": row["fp32_gradients"],
+        "overlap": row["overlap"].split(),
+        "swap": row["swap"].split() + ["Activations"] * ("swapped" in recomputed),
     }

@@ -17,7 +17,7 @@ from trimtab.simulation.training.memory import stage_memory
 from trimtab.tasks.simulation import run
 from trimtab.tasks.task import Inputs
 from trimtab.workload.iteration import build_iteration
-from trimtab.workload.job import resolve
+from trimtab.workload.resolve import resolve
 from trimtab.workload.stages import partition
 
 GPT_1T = {"layers": 128, "hidden": 25600, "heads": 160}

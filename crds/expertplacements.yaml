@@ -111,6 +111,8 @@ spec:
                     - qwen3-235b-a22b
                     - deepseek-v3
                     - kimi-k2
+                    - gpt-oss-120b
+                    - glm-4.5
                     type: string
                     description: A well-known model.
                   config:
@@ -223,6 +225,43 @@ spec:
                     minimum: 0
                     type: integer
                     description: 'Leading layers of a MoE model that have a dense MLP. Default: 0.'
+                  moeEveryNthLayer:
+                    maximum: 1024
+                    minimum: 1
+                    type: integer
+                    description: 'After the leading dense layers: 2 if every other layer has experts. Default: 1.'
+                  nodesPerToken:
+                    maximum: 65536
+                    minimum: 1
+                    type: integer
+                    description: 'Node-limited routing: the most nodes among which a token chooses its experts. Default: any.'
+                  draftLayers:
+                    maximum: 16
+                    minimum: 0
+                    type: integer
+                    description: 'Multi-token prediction layers, which training runs after the others. Default: 0.'
+                  slidingWindow:
+                    description: Layers in which a token attends only to those just before it.
+                    properties:
+                      tokens:
+                        description: The window's length.
+                        maximum: 16777216
+                        minimum: 1
+                        type: integer
+                      everyNthLayer:
+                        description: 1 if every layer has the window, 2 if every other does.
+                        maximum: 1024
+                        minimum: 1
+                        type: integer
+                        default: 1
+                      layers:
+                        maximum: 1024
+                        minimum: 1
+                        type: integer
+                        description: How many layers have it, for any other pattern. It replaces everyNthLayer.
+                    required:
+                    - tokens
+                    type: object
                   latentAttention:
                     description: Set for DeepSeek-style attention.
                     properties:
@@ -369,9 +408,13 @@ spec:
                     description: Decides how many devices a node has, and what crossing nodes costs.
                     enum:
                     - a2
+                    - a2-800t
                     - a3
                     - a3-node
                     - a100
+                    - b200
+                    - gb200
+                    - h20
                     - h100
                     - h200
                     - h800

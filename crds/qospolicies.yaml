@@ -83,13 +83,17 @@ spec:
                 description: 'The hardware that the job runs on. Default: one A3 super-pod.'
                 properties:
                   hardware:
-                    description: The preset. a3 is the Atlas 900 A3 super-pod; a3-node is Atlas 800T A3 servers joined by
-                      RoCE alone.
+                    description: The preset. a2 is the Atlas 900 A2 PODc, and a2-800t the slower Atlas 800T A2. a3 is the
+                      Atlas 900 A3 super-pod; a3-node is Atlas 800T A3 servers joined by RoCE alone.
                     enum:
                     - a2
+                    - a2-800t
                     - a3
                     - a3-node
                     - a100
+                    - b200
+                    - gb200
+                    - h20
                     - h100
                     - h200
                     - h800
@@ -374,6 +378,55 @@ spec:
               training:
                 description: The job. Auto needs it; in Manual mode it adds a prediction.
                 properties:
+                  script:
+                    description: A Megatron or MindSpeed launch script, which is read and never run. Fields beside it override
+                      it. A cluster fills in every default, so there a field that equals its default overrides nothing; use
+                      `args` for that.
+                    properties:
+                      configMap:
+                        description: In a ConfigMap (up to 1 MiB).
+                        properties:
+                          name:
+                            description: Name of the ConfigMap.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          key:
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                            description: 'One key of the ConfigMap. Default: all of them, as the files of a folder.'
+                        required: *id001
+                        type: object
+                      volume:
+                        description: On a volume, which a Job mounts read-only.
+                        properties:
+                          claimName:
+                            description: Name of the claim.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          path:
+                            description: 'A file or folder inside the volume. Default: its root.'
+                            maxLength: 1024
+                            type: string
+                            default: ''
+                        required: *id002
+                        type: object
+                        x-kubernetes-validations:
+                        - *id003
+                      args:
+                        description: Flags that follow the script's own, such as [--tensor-model-parallel-size=1].
+                        items:
+                          maxLength: 1024
+                          type: string
+                        maxItems: 256
+                        type: array
+                        default: []
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of configMap, volume
+                      rule: '[has(self.configMap), has(self.volume)].filter(x, x).size() == 1'
                   model:
                     description: 'The transformer: a preset, a Hugging Face config.json, or its sizes. Sizes override the
                       other two.'
@@ -394,6 +447,8 @@ spec:
                         - qwen3-235b-a22b
                         - deepseek-v3
                         - kimi-k2
+                        - gpt-oss-120b
+                        - glm-4.5
                         type: string
                         description: A well-known model.
                       config:
@@ -501,6 +556,44 @@ spec:
                         minimum: 0
                         type: integer
                         description: 'Leading layers of a MoE model that have a dense MLP. Default: 0.'
+                      moeEveryNthLayer:
+                        maximum: 1024
+                        minimum: 1
+                        type: integer
+                        description: 'After the leading dense layers: 2 if every other layer has experts. Default: 1.'
+                      nodesPerToken:
+                        maximum: 65536
+                        minimum: 1
+                        type: integer
+                        description: 'Node-limited routing: the most nodes among which a token chooses its experts. Default:
+                          any.'
+                      draftLayers:
+                        maximum: 16
+                        minimum: 0
+                        type: integer
+                        description: 'Multi-token prediction layers, which training runs after the others. Default: 0.'
+                      slidingWindow:
+                        description: Layers in which a token attends only to those just before it.
+                        properties:
+                          tokens:
+                            description: The window's length.
+                            maximum: 16777216
+                            minimum: 1
+                            type: integer
+                          everyNthLayer:
+                            description: 1 if every layer has the window, 2 if every other does.
+                            maximum: 1024
+                            minimum: 1
+                            type: integer
+                            default: 1
+                          layers:
+                            maximum: 1024
+                            minimum: 1
+                            type: integer
+                            description: How many layers have it, for any other pattern. It replaces everyNthLayer.
+                        required:
+                        - tokens
+                        type: object
                       latentAttention:
                         description: Set for DeepSeek-style attention.
                         properties:
@@ -527,8 +620,16 @@ spec:
                     x-kubernetes-validations:
                     - message: set preset or config, not both
                       rule: '!(has(self.preset) && has(self.config))'
-                    - message: set preset, or config, or all of layers, hidden and heads
-                      rule: has(self.preset) || has(self.config) || (has(self.layers) && has(self.hidden) && has(self.heads))
+                    default: {}
+                  stack:
+                    enum:
+                    - Megatron
+                    - MindSpeed
+                    - MindFormers
+                    - FSDP
+                    type: string
+                    description: 'The framework, whose kernels and host set the pace too. Default: MindSpeed on Ascend, else
+                      Megatron.'
                   sequenceLength:
                     description: Tokens in one sequence.
                     maximum: 16777216
@@ -590,6 +691,26 @@ spec:
                         minimum: 1
                         type: integer
                         default: 1
+                      schedule:
+                        description: The order of a stage's passes. DualPipe and DualPipeV hold two chunks on each stage,
+                          and overlap EP traffic.
+                        enum:
+                        - OneFOneB
+                        - ZeroBubble
+                        - DualPipe
+                        - DualPipeV
+                        type: string
+                        default: OneFOneB
+                      stageLayers:
+                        description: 'Layers on each stage, or in each chunk along the model, without draft layers. Default:
+                          as even as they go.'
+                        items:
+                          maximum: 1024
+                          minimum: 0
+                          type: integer
+                        maxItems: 1024
+                        type: array
+                        default: []
                       unevenStages:
                         description: Allows layers that do not divide by pp x virtualStages; the last and first chunks then
                           get one fewer.
@@ -615,12 +736,19 @@ spec:
                         type: string
                         default: Ring
                       dispatcher:
-                        description: How tokens reach their experts.
+                        description: How tokens reach their experts. DeepEP and HybridEP send a token once to each node that
+                          has experts for it.
                         enum:
                         - AllToAll
                         - AllGather
+                        - DeepEP
+                        - HybridEP
                         type: string
                         default: AllToAll
+                      fp8Dispatch:
+                        description: Sends tokens to their experts in 8 bits. Results come back in 16.
+                        type: boolean
+                        default: false
                     type: object
                     default:
                       tp: 1
@@ -628,20 +756,106 @@ spec:
                       cp: 1
                       ep: 1
                       virtualStages: 1
+                      schedule: OneFOneB
+                      stageLayers: []
                       unevenStages: false
                       sequenceParallel: true
                       zeroStage: 1
                       contextExchange: Ring
                       dispatcher: AllToAll
+                      fp8Dispatch: false
                   recompute:
                     enum:
                     - None
                     - Selective
                     - Full
                     type: string
-                    description: 'What the backward pass computes again instead of storing: nothing, core attention, or whole
+                    description: 'What the backward pass computes again instead of storing: nothing, some modules, or whole
                       layers.'
                     default: None
+                  recomputeModules:
+                    description: 'With Selective. Default: core_attn.'
+                    items:
+                      description: What Selective recomputation can repeat, by Megatron's names.
+                      enum:
+                      - core_attn
+                      - layernorm
+                      - mla_up_proj
+                      - mlp
+                      - moe
+                      - moe_act
+                      - shared_experts
+                      type: string
+                    maxItems: 7
+                    type: array
+                    default: []
+                  recomputeLayers:
+                    maximum: 1024
+                    minimum: 0
+                    type: integer
+                    description: 'With Full: how many layers of each stage. Default: all.'
+                  routing:
+                    enum:
+                    - Balanced
+                    - Dropless
+                    - Capacity
+                    type: string
+                    description: 'Balanced: every expert is equally busy, as when balance is forced. Dropless: all wait for
+                      the busiest device. Capacity: tokens are dropped or padded to a fixed number for each expert.'
+                    default: Balanced
+                  hotness:
+                    description: 'With Dropless: this model''s expert traffic, in any format that ExpertPlacement reads. Default:
+                      typical skew.'
+                    properties:
+                      configMap:
+                        description: In a ConfigMap (up to 1 MiB).
+                        properties:
+                          name:
+                            description: Name of the ConfigMap.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          key:
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                            description: 'One key of the ConfigMap. Default: all of them, as the files of a folder.'
+                        required: *id001
+                        type: object
+                      volume:
+                        description: On a volume, which a Job mounts read-only.
+                        properties:
+                          claimName:
+                            description: Name of the claim.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          path:
+                            description: 'A file or folder inside the volume. Default: its root.'
+                            maxLength: 1024
+                            type: string
+                            default: ''
+                        required: *id002
+                        type: object
+                        x-kubernetes-validations:
+                        - *id003
+                    type: object
+                    x-kubernetes-validations:
+                    - *id004
+                  capacityPercent:
+                    description: 'With Capacity: the capacity factor.'
+                    maximum: 1600
+                    minimum: 1
+                    type: integer
+                    default: 100
+                  fusedPermutation:
+                    type: boolean
+                    description: 'Whether one kernel sorts tokens by expert. Default: true, but on A2, whose measured runs
+                      did without.'
+                  cudaGraphs:
+                    description: Attention and the router are replayed from graphs, which spares the host their launches.
+                    type: boolean
+                    default: false
                   attention:
                     enum:
                     - Flash
@@ -724,9 +938,11 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - *id004
-                required:
-                - model
                 type: object
+                x-kubernetes-validations:
+                - message: set script, or model with preset, or config, or all of layers, hidden and heads
+                  rule: has(self.script) || (has(self.model) && (has(self.model.preset) || has(self.model.config) || (has(self.model.layers)
+                    && has(self.model.hidden) && has(self.model.heads))))
               priorities:
                 additionalProperties:
                   enum: &id005

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from trimtab.api.placement.summary import TableLayout
 from trimtab.api.training import ModelShape
 from trimtab.engines.fit import Fact, Fit, InstanceSpec, check_fit, check_launch, launch_facts
-from trimtab.workload.job import resolve_model
+from trimtab.workload.resolve import resolve_model
 
 TABLE = "/etc/experts/expert_map.json"
 SGLANG = f"python3 -m sglang.launch_server --init-expert-location {TABLE} --ep-num-redundant-experts 32"

@@ -10,7 +10,7 @@ from trimtab.fabric.wiring import wire
 
 
 def test_only_presets_fitted_to_measurements_claim_to_be():
-    assert {name for name, preset in PRESETS.items() if not preset.calibrated} == {"a2", "a3", "a3-node"}
+    assert {name for name, preset in PRESETS.items() if preset.calibrated} == {"a100", "h100", "h200", "h800"}
 
 
 def test_each_figure_can_be_overridden():

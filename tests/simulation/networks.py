@@ -8,8 +8,8 @@ from trimtab.api.training import Training
 from trimtab.fabric.hardware import hardware_of
 from trimtab.simulation.network.scenario import Scenario
 from trimtab.workload.iteration import build_iteration
-from trimtab.workload.job import resolve
 from trimtab.workload.operations import Chunk, Iteration, Op, Stage
+from trimtab.workload.resolve import resolve
 
 DENSE = {"layers": 8, "hidden": 4096, "heads": 32}
 MOE = DENSE | {"experts": 16, "expertFFN": 2048}

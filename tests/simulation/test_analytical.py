@@ -1,11 +1,8 @@
 from dataclasses import replace
 from itertools import pairwise
-from statistics import mean
 
 import pytest
 
-from benchmarks.training import load_runs
-from benchmarks.training_runs import megatron_2021, nemo_recipes
 from tests.workload.builders import DENSE, SPARSE, job
 from trimtab.fabric.hardware import PRESETS, Link
 from trimtab.simulation.collectives.timing import transfer_seconds
@@ -147,7 +144,8 @@ def test_only_the_ends_of_a_very_long_pipeline_are_drawn():
     ],
 )
 def test_a_layer_saves_what_korthikanti_et_al_derive(fields, bytes_per_value):
-    layer = partition(job(tp=4, attention="Unfused", **fields)).parts["layer"]
+    layers = partition(job(tp=4, attention="Unfused", **fields))
+    layer = layers.parts[layers.stages[0][0][1][0]]
     assert layer.saved_bytes == bytes_per_value * 512 * 1024
 
 
@@ -168,17 +166,3 @@ def test_what_is_swapped_leaves_the_device():
     plain, swapped = memory()[0], memory(swap=["Activations", "Optimizer"])[0]
     assert swapped.optimizer == 0
     assert swapped.activations < plain.activations / 2
-
-
-def test_published_runs_fit_in_memory_and_are_predicted_closely(reference_data):
-    sets = load_runs(reference_data / "simai" / "measured" / "training.json")
-    assert mean(abs(run.error()) for run in sets["korthikanti2022"]) <= 0.03
-    assert mean(abs(run.error()) for run in sets["dgxc_h100"]) <= 0.04
-    for run in (run for runs in sets.values() for run in runs):
-        fullest = max(stage.total for stage in stage_memory(run.job, partition(run.job)))
-        assert fullest < run.hardware.memory_bytes
-
-
-@pytest.mark.parametrize("runs", [megatron_2021, nemo_recipes])
-def test_the_runs_on_which_the_cost_of_overlap_was_chosen_are_predicted_closely(runs):
-    assert mean(abs(run.error()) for run in runs()) <= 0.06

@@ -159,8 +159,10 @@ def test_a_profile_from_two_nodes_predicts_a_job_on_eight(calibrate):
     profile = calibrate(hccl_log("all-reduce", 8), hccl_log("all-reduce", 16))
     assert json.loads(profile.read_text())["fit"]["heldOutMedianErrorPercent"] < 2
 
+    job = training(tp=4, micro=32, batch=512, stack="Megatron")  # which no published run on A2 speaks for
+
     def outcome(**cluster):
-        spec = {"cluster": {"hardware": "a2", "devices": 64} | cluster, "training": training(tp=4)}
+        spec = {"cluster": {"hardware": "a2", "devices": 64} | cluster, "training": job}
         resource = SimulationRun.parse({"kind": "SimulationRun", "metadata": {"name": "job"}, "spec": spec}, "test")
         return run(resource, Inputs({"site": profile.parent}))
 

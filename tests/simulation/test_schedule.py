@@ -2,9 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.simulation import networks
+from trimtab.simulation.training.analytical import simulate
 from trimtab.simulation.training.pipeline import PassTime, play
 from trimtab.workload.schedules import SCHEDULES
-from trimtab.workload.schedules.passes import PassKind, Turn, handoffs, passes
+from trimtab.workload.schedules.passes import PassKind, Turn, handoffs, in_flight, passes
 
 
 def times_of(schedule, seconds, send=0, blocks=False):
@@ -68,3 +70,45 @@ def test_the_steady_pace_stands_in_for_playing_every_micro_batch(stages, chunks,
     schedule = SCHEDULES["OneFOneB"](stages, chunks, 20 * stages)
     times = times_of(schedule, lambda kind, last: (1 + output_layer * last) * (1 + kind), send, blocks)
     assert total(schedule, times, 20 * stages) == pytest.approx(total(schedule, times, 20 * stages, 1000), rel=0.005)
+
+
+SPLITTING = ["ZeroBubble", "DualPipe", "DualPipeV"]
+
+
+@given(st.sampled_from(SPLITTING), st.integers(1, 4), st.integers(0, 9), st.randoms(use_true_random=False))
+def test_every_schedule_runs_each_pass_once_and_in_a_possible_order(name, pairs, more, random):
+    stages, micro_batches = 2 * pairs, 4 * pairs + 2 * more
+    schedule = SCHEDULES[name](stages, 1, micro_batches)
+    times = times_of(schedule, lambda *_: random.uniform(1, 3), random.uniform(0, 1))
+    for stage in range(stages):
+        order = list(passes(schedule, stage, micro_batches))
+        assert len(order) == 3 * micro_batches * len(schedule.routes[0]) // stages
+        assert all(order.index(one) > order.index(one._replace(kind=one.kind - 1)) for one in order if one.kind)
+    assert total(schedule, times, micro_batches, 1000) == pytest.approx(step_by_step(schedule, times, micro_batches))
+
+
+@pytest.mark.parametrize("micro_batches", [20, 400])
+@pytest.mark.parametrize(("name", "bubble", "held"), [("ZeroBubble", 7, 8), ("DualPipe", 3, 9), ("DualPipeV", 7, 17)])
+def test_bubbles_and_memory_of_the_schedules_that_split_the_backward_pass(name, bubble, held, micro_batches):
+    """With passes of equal length, little more than the wait for the first forward pass is left."""
+    schedule = SCHEDULES[name](8, 1, micro_batches)
+    work = 3 * micro_batches * len(schedule.routes[0]) // 8
+    assert total(schedule, times_of(schedule, lambda *_: 1), micro_batches) == work + bubble
+    assert max(sum(peak) for stage in range(8) for peak in in_flight(schedule, stage, micro_batches)) == held
+
+
+@pytest.mark.parametrize("name", SPLITTING)
+def test_the_steady_pace_holds_with_a_heavy_output_layer(name):
+    schedule = SCHEDULES[name](8, 1, 200)
+    times = times_of(schedule, lambda kind, last: (1.0, 1.3, 0.7)[kind] * (1 + 0.4 * last), send=0.1)
+    assert total(schedule, times, 200) == pytest.approx(total(schedule, times, 200, 1000), rel=0.01)
+
+
+@pytest.mark.parametrize("name", SPLITTING)
+def test_network_mode_plays_the_same_schedule(name):
+    layout = {"pp": 4, "ep": 2, "schedule": name}
+    iteration = networks.training(8, networks.MOE, parallelism=layout, batch={"global": 16}, overlap=["DP"])
+    figures = networks.hardware("h100", 8)
+    assert networks.seconds(iteration, figures) == pytest.approx(
+        simulate(iteration, figures, draw=True).seconds, rel=0.03
+    )

@@ -45,8 +45,8 @@ def test_a_layout_that_does_not_fit_still_gets_its_time():
     assert "Most of it is weights" in result.warnings[0]
 
 
-@pytest.mark.parametrize(("hardware", "marked"), [("a2", True), ("a3", True), ("a100", False)])
-def test_ascend_results_are_marked_wherever_they_appear(hardware, marked):
+@pytest.mark.parametrize(("hardware", "marked"), [("h20", True), ("gb200", True), ("a2", False), ("a100", False)])
+def test_uncalibrated_results_are_marked_wherever_they_appear(hardware, marked):
     result = simulate(hardware, training=training())
     texts = [describe(result.summary), *(result.files[name].decode() for name in ("report.html", "timeline.json"))]
     assert [("uncalibrated" in text) for text in texts] == [marked] * 3
@@ -110,5 +110,10 @@ def test_analytical_mode_does_not_load_the_compiler():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
-def test_a_moe_run_is_not_called_calibrated_by_presets_fitted_to_dense_models():
-    assert not simulate("h100", training=training(model={"preset": "mixtral-8x7b"})).summary.calibrated
+def test_a_prediction_quotes_the_error_on_runs_like_it_or_says_that_there_are_none():
+    fields = training(model={"preset": "mixtral-8x7b"}, pp=2, schedule="ZeroBubble")
+    compared, unknown = (simulate(hardware, training=fields).summary for hardware in ("h100", "a100"))
+    assert (compared.calibrated, compared.measured_error.runs > 5) == (True, True)
+    assert "none had schedule ZeroBubble" in describe(compared)
+    assert (unknown.calibrated, unknown.measured_error.runs) == (False, 0)
+    assert "no runs of models of under 128 experts with Megatron on a100" in describe(unknown)

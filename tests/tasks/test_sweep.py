@@ -4,6 +4,7 @@ import json
 import sys
 from itertools import product
 
+import numpy as np
 import pytest
 import yaml
 
@@ -11,11 +12,12 @@ from trimtab.api.simulation.spec import SimulationRun
 from trimtab.api.simulation.sweep import MAX_VARIANTS
 from trimtab.api.training import Training
 from trimtab.common.errors import InputError, TrimtabError
-from trimtab.simulation.sweep.ranking import VariantResult, pack
+from trimtab.simulation.sweep import variants
+from trimtab.simulation.sweep.ranking import WHOLE, VariantResult, pack
 from trimtab.tasks import process, serialization
 from trimtab.tasks.simulation import describe, run, run_shard, shards, sweep
 from trimtab.tasks.task import Inputs
-from trimtab.workload.job import resolve
+from trimtab.workload.resolve import resolve
 
 DENSE = {"layers": 6, "hidden": 1536, "heads": 12}
 MOE = DENSE | {"experts": 6}
@@ -104,9 +106,9 @@ def test_devices_are_ranked_by_the_whole_or_by_each():
 def test_a_variant_obeys_the_rules_of_a_cluster_and_says_if_it_is_uncalibrated():
     result = swept({"hardware": ["a3", "h100"]}, {"hardware": "a3", "devices": 16, "spBlock": 16})
     assert "spBlock needs hardware a3" in rows(result, "dropped.csv")[0]["reason"]
-    result = swept({"hardware": ["a2", "h100"]})
+    result = swept({"hardware": ["h20", "h100"]})
     assert result.summary.hardware == "h100"
-    assert "a2 preset is uncalibrated" in result.warnings[0]
+    assert "h20 preset is uncalibrated" in result.warnings[0]
 
 
 def test_network_mode_ranks_topologies():
@@ -127,7 +129,10 @@ MANY = list(range(1, 201))
     [
         (({"tp": MANY, "pp": MANY, "cp": [1, 2]},), "more than 50,000 variants"),
         (({"tp": MANY, "pp": [1, 2, 3]}, None, "Network"), "more than 500 variants"),
-        (({"layouts": "All", "globalBatch": MANY, "microBatch": MANY},), "layouts All, the sweep has more than 50,000"),
+        (
+            ({"layouts": "All", "globalBatch": MANY, "microBatch": MANY},),
+            "layouts All, the sweep has more than 500,000",
+        ),
         (({"tp": [5, 7]},), "No variant of the sweep is valid. The first: .* does not divide"),
     ],
 )
@@ -137,20 +142,47 @@ def test_a_sweep_that_cannot_be_ranked_is_refused_before_any_simulation(monkeypa
         swept(*arguments)
 
 
-def test_a_profile_of_one_layout_is_not_used_for_others():
+def test_a_profile_of_one_layout_is_not_used_for_others(tmp_path):
+    (tmp_path / "aiob.txt").write_text("atten:\n time_gpu_avg: 5\nmlp:\n time_gpu_avg: 5")
     with pytest.raises(InputError, match="kernelTimes is for one tp"):
-        swept({"tp": [1, 2]}, kernelTimes={"configMap": {"name": "aiob"}})
+        run(resource({"tp": [1, 2]}, kernelTimes={"configMap": {"name": "aiob"}}), Inputs({"aiob": tmp_path}))
 
 
-def test_the_largest_sweep_fits_in_a_config_map_uncompressed():
-    assert (
-        len(pack([VariantResult()])) * MAX_VARIANTS < serialization.MAX_BYTES - 64 * 200
-    )  # room for each shard's gzip framing
+def test_the_largest_sweep_fits_in_a_config_map():
+    shares = np.random.default_rng(0).random((MAX_VARIANTS, 4)).tolist()
+    trials = [VariantResult(80 * a, b, 4096, round(WHOLE * c), round(WHOLE * d)) for a, b, c, d in shares]
+    assert len(pack(trials)) < serialization.MAX_BYTES - 64 * 200  # room for each shard's gzip framing
+
+
+def test_pruning_loses_no_variant_near_the_best_however_it_is_sharded(monkeypatch):
+    monkeypatch.setattr(variants, "PRUNED_ABOVE", 0)
+    lists = {"layouts": "All", "schedule": ["OneFOneB", "DualPipeV"], "cp": [1, 2], "shards": 1}
+    pruned, whole = (swept(lists | {"withinPercent": percent}, model=MOE) for percent in (25, 100))
+    near = [row for row in rows(whole) if int(row["tokensPerSecond"]) >= 0.75 * int(rows(whole)[0]["tokensPerSecond"])]
+    assert rows(pruned)[: len(near)] == near
+    assert pruned.summary.sweep.pruned > pruned.summary.sweep.ranked
+    sharded = resource(lists | {"shards": 3}, model=MOE)
+    found = [sweep.Trials.of(sharded.spec, Inputs()).shard(index, 3) for index in range(3)]
+    assert run(sharded, Inputs(shards=found)).summary == pruned.summary
+
+
+def test_choices_of_recomputation_vary_only_where_they_apply():
+    lists = {"recompute": ["None", "Selective", "Full"], "recomputeModules": [["mlp"], ["mlp", "layernorm"]]}
+    found = {tuple(row.values())[1:4] for row in rows(swept(lists | {"recomputeLayers": [2, 4]}))}
+    selective = {("Selective", "mlp", "-"), ("Selective", "mlp+layernorm", "-")}
+    assert found == {("None", "-", "-"), *selective, ("Full", "-", "2"), ("Full", "-", "4")}
+
+
+def test_the_best_variant_comes_as_flags_and_the_page_plots_time_against_memory():
+    result = swept({"pp": [4], "microBatch": [1, 2]}, parallelism={"unevenStages": True})
+    assert '--pipeline-model-parallel-layout "Et|(tt|)*2tL"' in result.summary.sweep.flags
+    assert result.files["best-flags.txt"].decode().splitlines() == result.summary.sweep.flags
+    assert result.files["report.html"].count(b"<circle") == 2
 
 
 def test_a_shard_of_another_sweep_is_not_merged():
     with pytest.raises(TrimtabError, match="Shard 1 tried other variants"):
-        run(resource({"tp": [1, 2]}), Inputs(shards=[pack([VariantResult()]), b""]))
+        run(resource({"tp": [1, 2]}), Inputs(shards=[pack([VariantResult()]), pack([])]))
 
 
 def test_a_model_file_is_counted_by_the_shard(tmp_path):
@@ -160,7 +192,7 @@ def test_a_model_file_is_counted_by_the_shard(tmp_path):
         {"layouts": "All", "globalBatch": MANY, "microBatch": MANY, "shards": 1},
         model={"config": {"configMap": {"name": "m"}}},
     )
-    with pytest.raises(InputError, match="more than 50,000"):
+    with pytest.raises(InputError, match="more than 500,000"):
         shards.compute_shards(big, Inputs({"m": tmp_path}), lambda *_: None)
 
 

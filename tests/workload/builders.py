@@ -1,12 +1,12 @@
 """Small jobs, so that a test states only what it varies."""
 
 from trimtab.api.training import Training
-from trimtab.workload.job import resolve
+from trimtab.workload.resolve import resolve
 
 DENSE = {"layers": 8, "hidden": 1024, "heads": 16, "vocab": 4096}
 SPARSE = DENSE | {"gatedMLP": True, "ffn": 2048, "experts": 8, "topK": 2}
 SIZES = ("tp", "pp", "cp", "ep", "etp", "virtualStages", "unevenStages", "sequenceParallel", "zeroStage")
-CHOICES = ("contextExchange", "dispatcher")
+CHOICES = ("contextExchange", "dispatcher", "schedule", "stageLayers", "fp8Dispatch")
 
 
 def training(model=DENSE, batch=32, micro=1, **fields):

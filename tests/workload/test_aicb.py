@@ -5,6 +5,7 @@ from trimtab.common.errors import InputError
 from trimtab.fabric.hardware import PRESETS
 from trimtab.simulation.training.analytical import simulate
 from trimtab.simulation.training.compute import Device, KernelCosts
+from trimtab.simulation.training.costs import Costs
 from trimtab.workload.aicb.file import AicbColumn, encode_workload, read_workload
 from trimtab.workload.aicb.from_iteration import as_workload
 from trimtab.workload.aicb.to_iteration import HiddenShares, as_iteration
@@ -106,8 +107,8 @@ def test_a_hidden_share_is_hidden_only_as_far_as_there_is_compute(read):
 @pytest.mark.parametrize("fields", [{"tp": 2, "pp": 2}, {"zeroStage": 3}, {"model": SPARSE, "tp": 2, "ep": 2}])
 def test_a_written_file_reads_back_with_the_stages_traffic_and_compute(read, fields):
     iteration = build_iteration(job(**fields))
-    device = Device.of(H100, 8, kernels=KernelCosts(beside_transfer=0))  # a file has no overlap to slow its work
-    written = as_workload(iteration, 0, device.seconds)
+    device = Device.of(H100, 8, kernels=KernelCosts(beside_transfer=0, beside_slow_transfer=0))  # a file has no overlap
+    written = as_workload(iteration, 0, device.seconds, Costs(H100, iteration.layout, device).host_wait)
     again = as_iteration(read(encode_workload(written, 8).decode()), 8, HiddenShares())
 
     def volumes(one):
@@ -123,7 +124,7 @@ def test_a_written_file_reads_back_with_the_stages_traffic_and_compute(read, fie
 
 
 def test_no_file_is_written_for_traffic_that_the_format_cannot_name():
-    assert as_workload(build_iteration(job(cp=2)), 0, Device.of(H100, 8).seconds) is None
+    assert as_workload(build_iteration(job(cp=2)), 0, Device.of(H100, 8).seconds, lambda block: 0) is None
 
 
 def test_every_published_workload_runs_but_the_one_that_is_cut_off(reference_data):

@@ -6,8 +6,8 @@ from tests.workload.builders import DENSE, SPARSE, job, training
 from trimtab.api.training import Training
 from trimtab.common.errors import InputError
 from trimtab.workload.iteration import build_iteration
-from trimtab.workload.job import resolve
 from trimtab.workload.operations import Work
+from trimtab.workload.resolve import resolve
 from trimtab.workload.stages import partition
 from trimtab.workload.traffic import traffic
 

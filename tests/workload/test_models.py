@@ -6,7 +6,7 @@ from tests.workload.builders import DENSE, SPARSE, job
 from trimtab.api.training import ModelShape, Preset
 from trimtab.common.errors import InputError
 from trimtab.workload.architecture import PRESETS
-from trimtab.workload.job import resolve_model
+from trimtab.workload.resolve import resolve_model
 
 
 def preset(name, **overrides):

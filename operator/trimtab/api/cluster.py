@@ -10,7 +10,7 @@ from trimtab.api.references import FileSource
 
 MAX_CLUSTER_DEVICES = 1 << 20
 
-HardwareName = Literal["a2", "a3", "a3-node", "a100", "h100", "h200", "h800"]
+HardwareName = Literal["a2", "a2-800t", "a3", "a3-node", "a100", "b200", "gb200", "h20", "h100", "h200", "h800"]
 
 
 class CollectiveAlgorithm(StrEnum):
@@ -85,7 +85,8 @@ class Cluster(Model):
     """The hardware to simulate. A figure that is left out is the preset's."""
 
     hardware: HardwareName
-    """The preset. a3 is the Atlas 900 A3 super-pod; a3-node is Atlas 800T A3 servers joined by RoCE alone."""
+    """The preset. a2 is the Atlas 900 A2 PODc, and a2-800t the slower Atlas 800T A2. a3 is the Atlas 900 A3 super-pod;
+    a3-node is Atlas 800T A3 servers joined by RoCE alone."""
     devices: int = Field(ge=1, le=MAX_CLUSTER_DEVICES)
     """Devices that the job runs on. On A3 a device is one die, so a node has 16."""
     devices_per_node: int | None = Field(None, ge=1, le=1024)

@@ -16,7 +16,7 @@ from trimtab.kube.job_manifest import job_manifest, shards_manifest
 from trimtab.kube.ownership import dependent_metadata
 from trimtab.simulation.sweep.variants import variants_of
 from trimtab.tasks import serialization
-from trimtab.workload.job import resolve_model
+from trimtab.workload.resolve import resolve_model
 
 
 class SimulationController(Controller[SimulationRun]):
@@ -28,7 +28,11 @@ class SimulationController(Controller[SimulationRun]):
     def reconcile(self, context: ReconcileContext[SimulationRun]) -> Verdict:
         spec, status = context.resource.spec, context.resource.status
         # A sweep past the limit gets no Job. With a model in a file, the shards count, before they simulate.
-        if spec.sweep and spec.training and not (spec.training.model.config or status.job or status.summary):
+        if (
+            spec.sweep
+            and spec.training
+            and not (spec.training.model.config or spec.training.script or status.job or status.summary)
+        ):
             variants_of(spec, resolve_model(spec.training.model))
         if spec.mode is Mode.REPLAY:
             if context.settings.jobs.image is None:

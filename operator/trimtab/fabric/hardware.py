@@ -115,6 +115,10 @@ class Hardware:
     library: Library
     serving: ServingKernels
     exchange: ExchangeKernels
+    stack: str = "Megatron"
+    """The usual training framework."""
+    fused_permutation: bool = True
+    """Whether that usually sorts tokens by expert in one kernel."""
     mesh: bool = False
     """The scale-up network has no switch: its bandwidth is split evenly between the node's other devices."""
     die_pair: Link | None = None

@@ -39,6 +39,12 @@ class TimelineBar(NamedTuple):
     name: str = ""
 
 
+class Point(NamedTuple):
+    x: float
+    y: float
+    name: str
+
+
 def bars(
     labels: Sequence[object],
     series: Sequence[Series],
@@ -121,6 +127,24 @@ def lines(
                 for step, value in run
             ]
     return svg.figure(_BOTTOM + _FOOT, parts, svg.legend(_tones(series)))
+
+
+def scatter(
+    groups: Mapping[tuple[str, str], Sequence[Point]], *, x_title: str = "", y_title: str = "", show: Format = plain
+) -> Markup:
+    """Points by their group's name and tone. Later groups are drawn over earlier ones."""
+    if not (points := [point for group in groups.values() for point in group]):
+        return NOTHING
+    xs, ys = [point.x for point in points], [point.y for point in points]
+    x, y = Scale.linear(min(xs), max(xs), _LEFT, _RIGHT), Scale.linear(min(ys), max(ys), _BOTTOM, _TOP)
+    parts = svg.value_axis(y, _LEFT, _RIGHT, show, y_title) + svg.bottom_axis(x, _TOP, _BOTTOM, plain, x_title)
+    parts += [
+        f'<circle class="{escape(tone)}" cx="{x(one.x):.1f}" cy="{y(one.y):.1f}" r="3.2">'
+        f"<title>{escape(f'{one.name}: {show(one.y)}, {plain(one.x)}')}</title></circle>"
+        for (_, tone), group in groups.items()
+        for one in group
+    ]
+    return svg.figure(_BOTTOM + _FOOT, parts, svg.legend(groups))
 
 
 def heat_map(

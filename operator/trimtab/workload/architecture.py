@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from trimtab.api.training import LatentAttention, ModelShape
+from trimtab.api.training import LatentAttention, ModelShape, SlidingWindow
 from trimtab.workload.attention import attention_of
 from trimtab.workload.attention.kind import AttentionKind, Heads
 
@@ -23,7 +23,13 @@ class Architecture:
     expert_ffn: int
     shared_expert_ffn: int
     dense_layers: int
-    """Leading layers without experts: all of them in a dense model."""
+    """Layers without experts: all of them in a dense model."""
+    moe_layers: frozenset[int]
+    """The numbers of the others."""
+    nodes_per_token: int | None
+    draft_layers: int
+    """Multi-token prediction layers, which `layers` and `parameters` leave out."""
+    sliding_window: SlidingWindow | None
     latent_attention: LatentAttention | None
     attention: AttentionKind
 
@@ -33,13 +39,22 @@ class Architecture:
         return self.attention.key_size
 
     @property
+    def windowed_share(self) -> float:
+        """Of the layers, those with the sliding window."""
+        if not (window := self.sliding_window):
+            return 0
+        return min(window.layers / self.layers, 1) if window.layers else 1 / window.every_nth_layer
+
+    @property
     def parameters(self) -> int:
         """Weights of all matrices; norms and biases are too few to matter."""
         return self._layer_parameters(self.experts) + (1 if self.tied_embeddings else 2) * self.vocab * self.hidden
 
     def flops_per_token(self, sequence_length: int) -> int:
         """Model FLOPs of both passes, as MFU is defined for PaLM: no recomputation, and no discount for the mask."""
-        attention = self.layers * sequence_length * self.heads * (self.key_size + self.head_size)
+        window = min(self.sliding_window.tokens, sequence_length) if self.sliding_window else 0
+        attended = round(self.layers * (sequence_length - self.windowed_share * (sequence_length - window)))
+        attention = attended * self.heads * (self.key_size + self.head_size)
         return 6 * (self._layer_parameters(self.top_k) + self.vocab * self.hidden + attention)
 
     def _layer_parameters(self, experts: int) -> int:
@@ -64,6 +79,8 @@ def complete(shape: ModelShape) -> Architecture:
     heads = Heads(
         shape.hidden, shape.heads, shape.kv_heads or shape.heads, shape.head_size or shape.hidden // shape.heads
     )
+    candidates = range(shape.dense_layers or 0, shape.layers if shape.experts else 0)
+    moe_layers = frozenset(layer for layer in candidates if (layer + 1) % (shape.moe_every_nth_layer or 1) == 0)
     return Architecture(
         layers=shape.layers,
         hidden=shape.hidden,
@@ -78,7 +95,11 @@ def complete(shape: ModelShape) -> Architecture:
         top_k=shape.top_k or 2,
         expert_ffn=shape.expert_ffn or ffn,
         shared_expert_ffn=shape.shared_expert_ffn or 0,
-        dense_layers=min(shape.dense_layers or 0, shape.layers) if shape.experts else shape.layers,
+        dense_layers=shape.layers - len(moe_layers),
+        moe_layers=moe_layers,
+        nodes_per_token=shape.nodes_per_token,
+        draft_layers=shape.draft_layers or 0,
+        sliding_window=shape.sliding_window,
         latent_attention=shape.latent_attention,
         attention=attention_of(shape, heads),
     )
@@ -107,5 +128,9 @@ PRESETS: dict[str, dict[str, object]] = {
     | {"experts": 256, "top_k": 8, "expert_ffn": 2048, "shared_expert_ffn": 2048, "dense_layers": 3},
     "kimi-k2": _gated(61, 7168, 18432, 64, 163840, head_size=128, latent_attention={})
     | {"experts": 384, "top_k": 8, "expert_ffn": 2048, "shared_expert_ffn": 2048, "dense_layers": 1},
+    "gpt-oss-120b": _gated(36, 2880, 2880, 64, 201088, kv_heads=8, head_size=64, experts=128, top_k=4)
+    | {"sliding_window": {"tokens": 128, "every_nth_layer": 2}},
+    "glm-4.5": _gated(92, 5120, 12288, 96, 151552, kv_heads=8, head_size=128)
+    | {"experts": 160, "top_k": 8, "expert_ffn": 1536, "shared_expert_ffn": 1536, "dense_layers": 3},
 }
 """Fields of `ModelShape`, by preset."""

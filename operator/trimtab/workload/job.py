@@ -1,31 +1,38 @@
-"""A training job on a number of devices, with its defaults filled in and its sizes checked."""
+"""A training job on a number of devices, with its defaults filled in."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
-from trimtab.api.references import FileSource
-from trimtab.api.training import ModelShape, Overlap, Training
-from trimtab.common.errors import InputError
+import numpy as np
+from numpy.typing import NDArray
+
+from trimtab.api.training import Module, Overlap, Recompute, Stack, TokenRouting, Training
 from trimtab.fabric.groups import Layout
-from trimtab.workload.aicb.aiob import AiobProfile, read_profile
-from trimtab.workload.architecture import PRESETS, Architecture, complete
-from trimtab.workload.huggingface import read_config
+from trimtab.workload.aicb.aiob import AiobProfile
+from trimtab.workload.architecture import Architecture
+from trimtab.workload.routing import TYPICAL_SKEW, Skew, measured_imbalance, typical_imbalance
 from trimtab.workload.schedules import SCHEDULES
 from trimtab.workload.schedules.passes import Schedule
+from trimtab.workload.stacks import StackCosts
 
-Locate = Callable[[FileSource], Path]
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TrainingJob:
     training: Training
+    """With what its script says, and with the defaults that follow the hardware."""
     model: Architecture
     layout: Layout
     micro_batches: int
     """In one iteration of one data-parallel replica."""
+    domain: int
+    """Consecutive devices that the scale-up network joins."""
+    stack: StackCosts
     profile: AiobProfile
+    expert_loads: NDArray[np.float64] | None
+    """[MoE layers, experts], from `training.hotness`."""
+    warnings: tuple[str, ...]
+    """Settings that were given and are not modelled."""
+    skew: Skew = TYPICAL_SKEW
 
     @property
     def global_batch(self) -> int:
@@ -33,18 +40,19 @@ class TrainingJob:
 
     @cached_property
     def schedule(self) -> Schedule:
-        return SCHEDULES["OneFOneB"](self.layout.pp, self.training.parallelism.virtual_stages, self.micro_batches)
+        sizes = self.training.parallelism
+        return SCHEDULES[sizes.schedule](sizes.pp, sizes.virtual_stages, self.micro_batches)
 
-    @property
+    @cached_property
     def tokens(self) -> int:
         """Of one micro-batch, on one context-parallel rank."""
         return self.training.batch.micro * self.training.sequence_length // self.layout.cp
 
-    @property
+    @cached_property
     def sequence_parallel(self) -> bool:
         return self.training.parallelism.sequence_parallel and self.layout.tp > 1
 
-    @property
+    @cached_property
     def own_tokens(self) -> int:
         """Those that a rank holds between two tensor-parallel regions."""
         return self.tokens // self.layout.tp if self.sequence_parallel else self.tokens
@@ -53,91 +61,35 @@ class TrainingJob:
     def gradient_bytes(self) -> int:
         return 4 if self.training.fp32_gradients else 2
 
+    @cached_property
+    def imbalance(self) -> float:
+        """The busiest expert-parallel rank's tokens over the mean."""
+        if self.training.routing is not TokenRouting.DROPLESS:
+            return 1
+        if self.expert_loads is None:
+            return typical_imbalance(self.model, self.layout.ep, self.skew)
+        return measured_imbalance(self.expert_loads, self.layout.ep)
+
+    @property
+    def has_static_shapes(self) -> bool:
+        """Whether the experts' sizes are known without waiting for the router."""
+        return self.training.routing is TokenRouting.CAPACITY
+
+    @property
+    def padding(self) -> float:
+        """The rows that experts compute for each copy of a token."""
+        return self.training.capacity_percent / 100 if self.training.routing is TokenRouting.CAPACITY else 1
+
     def hides(self, traffic: Overlap) -> bool:
-        return traffic in self.training.overlap
+        """Whether it runs beside compute: because the job asks for that, or because its schedule always does it."""
+        if traffic is Overlap.PP and self.training.parallelism.virtual_stages > 1:
+            return True
+        return traffic in self.training.overlap or (traffic in (Overlap.PP, Overlap.EP) and self.schedule.pairs_passes)
 
-
-def _no_files(source: FileSource) -> Path:
-    raise InputError("training.model.config and training.kernelTimes cannot be read here; give the sizes instead.")
-
-
-def resolve(training: Training, devices: int, locate: Locate = _no_files) -> TrainingJob:
-    """`locate` finds the files that the job refers to."""
-    sizes = training.parallelism
-    model = resolve_model(training.model, locate)
-    etp = (sizes.etp or sizes.tp) if model.experts else sizes.tp
-    layout = Layout(devices=devices, tp=sizes.tp, pp=sizes.pp, cp=sizes.cp, ep=sizes.ep, etp=etp)
-    _divides("parallelism: tp x cp x pp", sizes.tp * sizes.cp * sizes.pp, "devices", devices)
-    at_once = training.batch.micro * layout.dp
-    global_batch = training.batch.global_ or 4 * sizes.pp * at_once
-    _divides("batch.micro x the data-parallel size", at_once, "batch.global", global_batch)
-    profile = read_profile(locate(training.kernel_times)) if training.kernel_times else AiobProfile()
-    job = TrainingJob(training, model, layout, global_batch // at_once, profile)
-    _check_tensors(job)
-    _check_pipeline(job)
-    _check_experts(job)
-    return job
-
-
-def resolve_model(shape: ModelShape, locate: Locate = _no_files) -> Architecture:
-    overrides = {field: size for field, size in shape if size is not None and field not in ("preset", "config")}
-    if shape.preset:
-        shape = ModelShape.parse(PRESETS[shape.preset] | overrides, "training.model")
-    elif shape.config:
-        path = locate(shape.config)
-        shape = ModelShape.parse(read_config(path) | overrides, path)
-    if shape.experts is None and (shape.top_k or shape.expert_ffn or shape.shared_expert_ffn):
-        raise InputError("training.model has sizes of experts but no experts; set model.experts, or remove them.")
-    model = complete(shape)
-    if not shape.head_size:
-        _divides("model.heads", model.heads, "model.hidden", model.hidden, "or set model.headSize")
-    _divides("model.kvHeads", model.kv_heads, "model.heads", model.heads)
-    return model
-
-
-def _check_tensors(job: TrainingJob) -> None:
-    model, tp, cp = job.model, job.layout.tp, job.layout.cp
-    _divides("parallelism.tp", tp, "model.heads", model.heads)
-    if tp % model.kv_heads:  # with more ranks than key heads, each head is copied
-        _divides("parallelism.tp", tp, "model.kvHeads", model.kv_heads)
-    if model.dense_layers:
-        _divides("parallelism.tp", tp, "model.ffn", model.ffn)
-    if job.training.parallelism.context_exchange == "Ulysses":
-        _divides("parallelism: tp x cp", tp * cp, "model.heads", model.heads, "or use contextExchange: Ring")
-    _divides("parallelism.cp", cp, "sequenceLength", job.training.sequence_length)
-    if job.sequence_parallel:
-        _divides("parallelism: tp x cp", tp * cp, "sequenceLength", job.training.sequence_length)
-
-
-def _check_pipeline(job: TrainingJob) -> None:
-    sizes, layers = job.training.parallelism, job.model.layers
-    chunks = len(job.schedule.routes[0])
-    if chunks > layers:
-        raise InputError(
-            f"training.parallelism: pp x virtualStages ({chunks}) is more than model.layers ({layers}); lower one."
-        )
-    if not sizes.uneven_stages:
-        _divides("parallelism: pp x virtualStages", chunks, "model.layers", layers, "or set unevenStages: true")
-
-
-def _check_experts(job: TrainingJob) -> None:
-    model, layout = job.model, job.layout
-    if not model.experts:
-        if layout.ep > 1:
-            raise InputError(f"training.parallelism.ep is {layout.ep}, but the model has no experts; set ep: 1.")
-        return
-    if model.top_k > model.experts:
-        raise InputError(f"training.model.topK ({model.top_k}) is more than model.experts ({model.experts}); lower it.")
-    if layout.tp > 1 and not job.sequence_parallel:
-        raise InputError("training.parallelism: a MoE model with tp above 1 needs sequenceParallel: true.")
-    _divides("parallelism.ep", layout.ep, "model.experts", model.experts)
-    unset = "" if job.training.parallelism.etp or layout.etp == 1 else "or set etp, which is tp by default"
-    _divides("parallelism.etp", layout.etp, "model.expertFFN", model.expert_ffn, unset)
-    _divides("parallelism.tp", layout.tp, "model.sharedExpertFFN", model.shared_expert_ffn)
-    _divides("parallelism: etp x ep x pp", layout.etp * layout.ep * layout.pp, "devices", layout.devices, unset)
-
-
-def _divides(part_name: str, part: int, whole_name: str, whole: int, other_fix: str = "") -> None:
-    if whole % part:
-        fix = f"change one of them, {other_fix}" if other_fix else "change one of them"
-        raise InputError(f"training.{part_name} ({part}) does not divide {whole_name} ({whole}); {fix}.")
+    def recomputes(self, module: Module) -> bool:
+        if self.training.recompute is not Recompute.SELECTIVE:
+            return False
+        modules = self.training.recompute_modules or (Module.CORE_ATTENTION,)
+        if module is Module.MOE and self.training.stack is not Stack.MEGATRON and not self.model.dense_layers:
+            return Module.MOE in modules or Module.MLP in modules  # other stacks call either kind of block the MLP
+        return module in modules

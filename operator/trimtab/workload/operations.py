@@ -107,6 +107,10 @@ class Block(NamedTuple):
     repeat: int = 1
     alongside: tuple[Transfer, ...] = ()
     """Start with each repeat, which ends only when they have. Those of one group run in turn, groups at once."""
+    host_seconds: float = 0
+    """What the host needs to launch one repeat. The device waits for it if its own time is no longer."""
+    host_waits: bool = False
+    """Whether the host needs a result from the device, such as the experts' sizes, and so cannot run ahead."""
 
 
 class Chunk(NamedTuple):

@@ -1,11 +1,13 @@
 """The pieces that a layer is put together from: what each computes, sends, holds and saves on one device."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from trimtab.api.training import Overlap, Precision
 from trimtab.workload.job import TrainingJob
 from trimtab.workload.operations import Collective, Group, Op, Transfer, Work
+from trimtab.workload.schedules.passes import PassKind
 
 VALUE_BYTES = 2  # activations and weights are 16-bit at every precision
 FLOPS_PER_BYTE = 150  # about where accelerators balance; only used to share a measured time among steps
@@ -18,6 +20,8 @@ class Part(NamedTuple):
     expert_parameters: int = 0
     saved_bytes: int = 0
     """Activations of one micro-batch that are kept for the backward pass."""
+    weights: tuple[Op, ...] = ()
+    """The weight gradients, if the schedule takes them out of `backward`."""
 
 
 def chain(*parts: Part) -> Part:
@@ -27,6 +31,7 @@ def chain(*parts: Part) -> Part:
         sum(part.parameters for part in parts),
         sum(part.expert_parameters for part in parts),
         sum(part.saved_bytes for part in parts),
+        _merged(step for part in parts for step in part.weights),
     )
 
 
@@ -46,6 +51,24 @@ def recomputed(part: Part, saved_bytes: int) -> Part:
     return part._replace(backward=_merged(part.forward + part.backward), saved_bytes=saved_bytes)
 
 
+def discarded(part: Part, output_bytes: int) -> Part:
+    """Compute the part's output again going backward, so that the part after it need not keep its input."""
+    return recomputed(part, part.saved_bytes - output_bytes)
+
+
+def scaled(part: Part, factor: float) -> Part:
+    """The part with `factor` times the work, both ways."""
+    return part if factor == 1 else _with_work(part, lambda work: replace(work * factor, kernels=work.kernels))
+
+
+def _with_work(part: Part, change: Callable[[Work], Work]) -> Part:
+    forward, backward, weights = (
+        tuple(step._replace(work=change(step.work)) for step in steps)
+        for steps in (part.forward, part.backward, part.weights)
+    )
+    return part._replace(forward=forward, backward=backward, weights=weights)
+
+
 def profiled(part: Part, forward_seconds: float) -> Part:
     """Scale the part's work, both ways, so that going forward takes a measured time; 0 leaves it as it is."""
     if not forward_seconds:
@@ -54,18 +77,16 @@ def profiled(part: Part, forward_seconds: float) -> Part:
     def weight(work: Work) -> float:
         return work.matmul_flops + work.fp8_flops / 2 + work.attention_flops + FLOPS_PER_BYTE * work.bytes
 
-    def scaled(steps: tuple[Op, ...]) -> tuple[Op, ...]:
-        return tuple(step._replace(work=Work(measured_seconds=rate * weight(step.work))) for step in steps)
-
     rate = forward_seconds / sum(weight(step.work) for step in part.forward)
-    return part._replace(forward=scaled(part.forward), backward=scaled(part.backward))
+    return _with_work(part, lambda work: Work(measured_seconds=rate * weight(work)))
 
 
-def elementwise(name: str, values: int, forward: int, backward: int, saved: int = 0) -> Part:
+def elementwise(job: TrainingJob, name: str, values: int, forward: int, backward: int, saved: int = 0) -> Part:
     """A memory-bound kernel, by the bytes that it moves and saves for each value."""
+    moved = values * job.stack.elementwise
     return Part(
-        (Op(name, Work(bytes=values * forward, kernels=1)),),
-        (Op(name, Work(bytes=values * backward, kernels=1)),),
+        (Op(name, Work(bytes=moved * forward, kernels=1)),),
+        (Op(name, Work(bytes=moved * backward, kernels=1)),),
         saved_bytes=values * saved,
     )
 
@@ -81,9 +102,10 @@ def exchange(name: str, collective: Collective, group: Group, ranks: int, size: 
     )
 
 
-def pipelined(name: str, work: Work, transfer: Transfer, pieces: int) -> tuple[Op, ...]:
-    """Work in one piece for each rank. A rank's own piece needs no transfer, and the others hide it."""
-    return Op(name, work * (1 - 1 / pieces), transfer), Op(name, work * (1 / pieces))
+def pipelined(name: str, work: Work, transfer: Transfer, pieces: int, share: float = 1) -> tuple[Op, ...]:
+    """Work in one piece for each rank. A rank's own piece needs no transfer, and `share` of the others hide it."""
+    hiding = share * (1 - 1 / pieces)
+    return Op(name, work * hiding, transfer), Op(name, work * (1 - hiding))
 
 
 class Matmuls(NamedTuple):
@@ -100,13 +122,15 @@ def matmuls(
     """`tokens` rows in all, shared among `matrices` weights of shape [inputs, outputs]."""
     flops, weights = 2 * tokens * inputs * outputs, matrices * inputs * outputs
     read, written = tokens * inputs, tokens * outputs
+    launches = 1 + (matrices - 1) * job.stack.launches_per_expert
     fp8 = quantized and job.training.precision is Precision.FP8
 
     def product(operands: int, result_bytes: int, cast: int) -> Work:
+        moved = (1 if fp8 else VALUE_BYTES) * operands + result_bytes
         if not fp8:
-            return Work(matmul_flops=flops, matmul_bytes=VALUE_BYTES * operands + result_bytes, kernels=1)
+            return Work(matmul_flops=flops, matmul_bytes=moved, kernels=launches)
         # A cast reads 16 bits, and writes 8 as they are and 8 transposed.
-        return Work(fp8_flops=flops, matmul_bytes=operands + result_bytes, bytes=4 * cast, kernels=2 if cast else 1)
+        return Work(fp8_flops=flops, matmul_bytes=moved, bytes=4 * cast, kernels=launches + bool(cast))
 
     return Matmuls(
         product(read + weights, VALUE_BYTES * written, cast=read),
@@ -118,12 +142,9 @@ def matmuls(
 def linear(job: TrainingJob, name: str, tokens: int, inputs: int, outputs: int, matrices: int = 1) -> Part:
     """A linear layer that needs nothing from other ranks."""
     work = matmuls(job, tokens, inputs, outputs, matrices)
-    return Part(
-        (Op(name, work.forward),),
-        (Op(name, work.input_gradient + work.weight_gradient),),
-        parameters=matrices * inputs * outputs,
-        saved_bytes=_saved_input(job, tokens * inputs),
-    )
+    forward, backward = (Op(name, work.forward),), (Op(name, work.input_gradient),)
+    part = Part(forward, backward, matrices * inputs * outputs, saved_bytes=saved_input(job, tokens * inputs))
+    return _with_weight_gradient(job, part, Op(name, work.weight_gradient))
 
 
 def column_linear(job: TrainingJob, name: str, inputs: int, outputs: int, quantized: bool = True) -> Part:
@@ -131,9 +152,9 @@ def column_linear(job: TrainingJob, name: str, inputs: int, outputs: int, quanti
     work = matmuls(job, job.tokens, inputs, outputs, quantized=quantized)
     gather, reduce = _tensor_transfers(job, inputs)
     # Neither backward transfer feeds the product beside it, so Megatron always runs them together.
-    backward = (Op(name, work.input_gradient, gather), Op(name, work.weight_gradient, reduce))
-    saved = _saved_input(job, job.own_tokens * inputs)
-    return Part(_after_gather(job, name, gather, work.forward), backward, inputs * outputs, saved_bytes=saved)
+    forward, backward = _after_gather(job, name, gather, work.forward), (Op(name, work.input_gradient, gather),)
+    part = Part(forward, backward, inputs * outputs, saved_bytes=saved_input(job, job.own_tokens * inputs))
+    return _with_weight_gradient(job, part, Op(name, work.weight_gradient, reduce))
 
 
 def row_linear(job: TrainingJob, name: str, inputs: int, outputs: int) -> Part:
@@ -142,11 +163,20 @@ def row_linear(job: TrainingJob, name: str, inputs: int, outputs: int) -> Part:
     gather, reduce = _tensor_transfers(job, outputs)
     forward: tuple[Op, ...] = (Op(name, work.forward),)
     if reduce and job.hides(Overlap.TP):
-        forward = pipelined(name, work.forward, reduce, job.layout.tp)[::-1]
+        forward = pipelined(name, work.forward, reduce, job.layout.tp, job.stack.hidden_tp)[::-1]
     elif reduce:
         forward += (Op(name, transfer=reduce),)
-    backward = (*_after_gather(job, name, gather, work.input_gradient), Op(name, work.weight_gradient))
-    return Part(forward, backward, inputs * outputs, saved_bytes=_saved_input(job, job.tokens * inputs))
+    backward = _after_gather(job, name, gather, work.input_gradient)
+    part = Part(forward, backward, inputs * outputs, saved_bytes=saved_input(job, job.tokens * inputs))
+    return _with_weight_gradient(job, part, Op(name, work.weight_gradient))
+
+
+def _with_weight_gradient(job: TrainingJob, part: Part, gradient: Op) -> Part:
+    """At the end of the backward pass, or in a pass of its own, which leaves the transfer beside it exposed."""
+    if PassKind.WEIGHTS not in job.schedule.kinds:
+        return part._replace(backward=(*part.backward, gradient))
+    left = (gradient._replace(work=Work()),) if gradient.transfer else ()
+    return part._replace(backward=part.backward + left, weights=(gradient._replace(transfer=None),))
 
 
 def _tensor_transfers(job: TrainingJob, width: int) -> tuple[Transfer | None, Transfer | None]:
@@ -161,9 +191,10 @@ def _after_gather(job: TrainingJob, name: str, gather: Transfer | None, work: Wo
     if not gather:
         return (Op(name, work),)
     if job.hides(Overlap.TP):
-        return pipelined(name, work, gather, job.layout.tp)
+        return pipelined(name, work, gather, job.layout.tp, job.stack.hidden_tp)
     return Op(name, transfer=gather), Op(name, work)
 
 
-def _saved_input(job: TrainingJob, values: int) -> int:
+def saved_input(job: TrainingJob, values: int) -> int:
+    """The bytes in which a linear layer keeps its input."""
     return values if job.training.precision is Precision.FP8 else VALUE_BYTES * values

@@ -85,13 +85,17 @@ spec:
                 description: The hardware to simulate. A figure that is left out is the preset's.
                 properties:
                   hardware:
-                    description: The preset. a3 is the Atlas 900 A3 super-pod; a3-node is Atlas 800T A3 servers joined by
-                      RoCE alone.
+                    description: The preset. a2 is the Atlas 900 A2 PODc, and a2-800t the slower Atlas 800T A2. a3 is the
+                      Atlas 900 A3 super-pod; a3-node is Atlas 800T A3 servers joined by RoCE alone.
                     enum:
                     - a2
+                    - a2-800t
                     - a3
                     - a3-node
                     - a100
+                    - b200
+                    - gb200
+                    - h20
                     - h100
                     - h200
                     - h800
@@ -194,7 +198,7 @@ spec:
                     description: How the scale-out network is wired.
                     properties:
                       wiring:
-                        enum: &id009
+                        enum: &id007
                         - RailOptimized
                         - DualPlane
                         - FatTree
@@ -376,12 +380,62 @@ spec:
               training:
                 description: One training job.
                 properties:
+                  script:
+                    description: A Megatron or MindSpeed launch script, which is read and never run. Fields beside it override
+                      it. A cluster fills in every default, so there a field that equals its default overrides nothing; use
+                      `args` for that.
+                    properties:
+                      configMap:
+                        description: In a ConfigMap (up to 1 MiB).
+                        properties:
+                          name:
+                            description: Name of the ConfigMap.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          key:
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                            description: 'One key of the ConfigMap. Default: all of them, as the files of a folder.'
+                        required: *id001
+                        type: object
+                      volume:
+                        description: On a volume, which a Job mounts read-only.
+                        properties:
+                          claimName:
+                            description: Name of the claim.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          path:
+                            description: 'A file or folder inside the volume. Default: its root.'
+                            maxLength: 1024
+                            type: string
+                            default: ''
+                        required: *id002
+                        type: object
+                        x-kubernetes-validations:
+                        - *id003
+                      args:
+                        description: Flags that follow the script's own, such as [--tensor-model-parallel-size=1].
+                        items:
+                          maxLength: 1024
+                          type: string
+                        maxItems: 256
+                        type: array
+                        default: &id012 []
+                    type: object
+                    x-kubernetes-validations:
+                    - &id013
+                      message: set exactly one of configMap, volume
+                      rule: '[has(self.configMap), has(self.volume)].filter(x, x).size() == 1'
                   model:
                     description: 'The transformer: a preset, a Hugging Face config.json, or its sizes. Sizes override the
                       other two.'
                     properties:
                       preset:
-                        enum: &id006
+                        enum: &id014
                         - gpt-7b
                         - gpt-13b
                         - gpt-22b
@@ -396,6 +450,8 @@ spec:
                         - qwen3-235b-a22b
                         - deepseek-v3
                         - kimi-k2
+                        - gpt-oss-120b
+                        - glm-4.5
                         type: string
                         description: A well-known model.
                       config:
@@ -503,6 +559,44 @@ spec:
                         minimum: 0
                         type: integer
                         description: 'Leading layers of a MoE model that have a dense MLP. Default: 0.'
+                      moeEveryNthLayer:
+                        maximum: 1024
+                        minimum: 1
+                        type: integer
+                        description: 'After the leading dense layers: 2 if every other layer has experts. Default: 1.'
+                      nodesPerToken:
+                        maximum: 65536
+                        minimum: 1
+                        type: integer
+                        description: 'Node-limited routing: the most nodes among which a token chooses its experts. Default:
+                          any.'
+                      draftLayers:
+                        maximum: 16
+                        minimum: 0
+                        type: integer
+                        description: 'Multi-token prediction layers, which training runs after the others. Default: 0.'
+                      slidingWindow:
+                        description: Layers in which a token attends only to those just before it.
+                        properties:
+                          tokens:
+                            description: The window's length.
+                            maximum: 16777216
+                            minimum: 1
+                            type: integer
+                          everyNthLayer:
+                            description: 1 if every layer has the window, 2 if every other does.
+                            maximum: 1024
+                            minimum: 1
+                            type: integer
+                            default: 1
+                          layers:
+                            maximum: 1024
+                            minimum: 1
+                            type: integer
+                            description: How many layers have it, for any other pattern. It replaces everyNthLayer.
+                        required: &id006
+                        - tokens
+                        type: object
                       latentAttention:
                         description: Set for DeepSeek-style attention.
                         properties:
@@ -527,12 +621,19 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-validations:
-                    - &id007
+                    - &id015
                       message: set preset or config, not both
                       rule: '!(has(self.preset) && has(self.config))'
-                    - &id008
-                      message: set preset, or config, or all of layers, hidden and heads
-                      rule: has(self.preset) || has(self.config) || (has(self.layers) && has(self.hidden) && has(self.heads))
+                    default: {}
+                  stack:
+                    enum: &id016
+                    - Megatron
+                    - MindSpeed
+                    - MindFormers
+                    - FSDP
+                    type: string
+                    description: 'The framework, whose kernels and host set the pace too. Default: MindSpeed on Ascend, else
+                      Megatron.'
                   sequenceLength:
                     description: Tokens in one sequence.
                     maximum: 16777216
@@ -594,6 +695,26 @@ spec:
                         minimum: 1
                         type: integer
                         default: 1
+                      schedule:
+                        description: The order of a stage's passes. DualPipe and DualPipeV hold two chunks on each stage,
+                          and overlap EP traffic.
+                        enum: &id017
+                        - OneFOneB
+                        - ZeroBubble
+                        - DualPipe
+                        - DualPipeV
+                        type: string
+                        default: OneFOneB
+                      stageLayers:
+                        description: 'Layers on each stage, or in each chunk along the model, without draft layers. Default:
+                          as even as they go.'
+                        items:
+                          maximum: 1024
+                          minimum: 0
+                          type: integer
+                        maxItems: 1024
+                        type: array
+                        default: &id018 []
                       unevenStages:
                         description: Allows layers that do not divide by pp x virtualStages; the last and first chunks then
                           get one fewer.
@@ -613,18 +734,25 @@ spec:
                       contextExchange:
                         description: 'How context-parallel ranks attend: by passing keys and values round a ring, or by all-to-all
                           over heads.'
-                        enum: &id012
+                        enum: &id019
                         - Ring
                         - Ulysses
                         type: string
                         default: Ring
                       dispatcher:
-                        description: How tokens reach their experts.
-                        enum: &id013
+                        description: How tokens reach their experts. DeepEP and HybridEP send a token once to each node that
+                          has experts for it.
+                        enum: &id020
                         - AllToAll
                         - AllGather
+                        - DeepEP
+                        - HybridEP
                         type: string
                         default: AllToAll
+                      fp8Dispatch:
+                        description: Sends tokens to their experts in 8 bits. Results come back in 16.
+                        type: boolean
+                        default: false
                     type: object
                     default:
                       tp: 1
@@ -632,29 +760,115 @@ spec:
                       cp: 1
                       ep: 1
                       virtualStages: 1
+                      schedule: OneFOneB
+                      stageLayers: &id021 []
                       unevenStages: false
                       sequenceParallel: true
                       zeroStage: 1
                       contextExchange: Ring
                       dispatcher: AllToAll
+                      fp8Dispatch: false
                   recompute:
-                    enum: &id010
+                    enum: &id008
                     - None
                     - Selective
                     - Full
                     type: string
-                    description: 'What the backward pass computes again instead of storing: nothing, core attention, or whole
+                    description: 'What the backward pass computes again instead of storing: nothing, some modules, or whole
                       layers.'
                     default: None
+                  recomputeModules:
+                    description: 'With Selective. Default: core_attn.'
+                    items:
+                      description: What Selective recomputation can repeat, by Megatron's names.
+                      enum: &id009
+                      - core_attn
+                      - layernorm
+                      - mla_up_proj
+                      - mlp
+                      - moe
+                      - moe_act
+                      - shared_experts
+                      type: string
+                    maxItems: 7
+                    type: array
+                    default: &id022 []
+                  recomputeLayers:
+                    maximum: 1024
+                    minimum: 0
+                    type: integer
+                    description: 'With Full: how many layers of each stage. Default: all.'
+                  routing:
+                    enum: &id023
+                    - Balanced
+                    - Dropless
+                    - Capacity
+                    type: string
+                    description: 'Balanced: every expert is equally busy, as when balance is forced. Dropless: all wait for
+                      the busiest device. Capacity: tokens are dropped or padded to a fixed number for each expert.'
+                    default: Balanced
+                  hotness:
+                    description: 'With Dropless: this model''s expert traffic, in any format that ExpertPlacement reads. Default:
+                      typical skew.'
+                    properties:
+                      configMap:
+                        description: In a ConfigMap (up to 1 MiB).
+                        properties:
+                          name:
+                            description: Name of the ConfigMap.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          key:
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                            description: 'One key of the ConfigMap. Default: all of them, as the files of a folder.'
+                        required: *id001
+                        type: object
+                      volume:
+                        description: On a volume, which a Job mounts read-only.
+                        properties:
+                          claimName:
+                            description: Name of the claim.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          path:
+                            description: 'A file or folder inside the volume. Default: its root.'
+                            maxLength: 1024
+                            type: string
+                            default: ''
+                        required: *id002
+                        type: object
+                        x-kubernetes-validations:
+                        - *id003
+                    type: object
+                    x-kubernetes-validations:
+                    - *id004
+                  capacityPercent:
+                    description: 'With Capacity: the capacity factor.'
+                    maximum: 1600
+                    minimum: 1
+                    type: integer
+                    default: 100
+                  fusedPermutation:
+                    type: boolean
+                    description: 'Whether one kernel sorts tokens by expert. Default: true, but on A2, whose measured runs
+                      did without.'
+                  cudaGraphs:
+                    description: Attention and the router are replayed from graphs, which spares the host their launches.
+                    type: boolean
+                    default: false
                   attention:
-                    enum: &id014
+                    enum: &id024
                     - Flash
                     - Unfused
                     type: string
                     description: Flash is one causal kernel. Unfused writes the whole score matrix to memory.
                     default: Flash
                   precision:
-                    enum: &id015
+                    enum: &id025
                     - FP16
                     - BF16
                     - FP8
@@ -669,7 +883,7 @@ spec:
                     description: Traffic that the framework hides behind compute. An interleaved pipeline and ring attention
                       always do.
                     items:
-                      enum: &id016
+                      enum: &id010
                       - DP
                       - TP
                       - PP
@@ -678,17 +892,17 @@ spec:
                       type: string
                     maxItems: 5
                     type: array
-                    default: &id017 []
+                    default: &id026 []
                   swap:
                     description: What is kept in host memory and crosses the host link when it is needed.
                     items:
-                      enum: &id018
+                      enum: &id027
                       - Activations
                       - Optimizer
                       type: string
                     maxItems: 2
                     type: array
-                    default: &id019 []
+                    default: &id028 []
                   kernelTimes:
                     description: An AIOB profile of this model and layout, whose measured kernel times replace the computed
                       ones.
@@ -728,9 +942,12 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - *id004
-                required: &id020
-                - model
                 type: object
+                x-kubernetes-validations:
+                - &id029
+                  message: set script, or model with preset, or config, or all of layers, hidden and heads
+                  rule: has(self.script) || (has(self.model) && (has(self.model.preset) || has(self.model.config) || (has(self.model.layers)
+                    && has(self.model.hidden) && has(self.model.heads))))
               workload:
                 description: An AICB workload file, which brings its own layout and compute times.
                 properties:
@@ -936,7 +1153,23 @@ spec:
                       other two.'
                     properties:
                       preset:
-                        enum: *id006
+                        enum:
+                        - gpt-7b
+                        - gpt-13b
+                        - gpt-22b
+                        - gpt-175b
+                        - llama-7b
+                        - llama-65b
+                        - llama3-8b
+                        - llama3-70b
+                        - llama3-405b
+                        - mixtral-8x7b
+                        - qwen3-30b-a3b
+                        - qwen3-235b-a22b
+                        - deepseek-v3
+                        - kimi-k2
+                        - gpt-oss-120b
+                        - glm-4.5
                         type: string
                         description: A well-known model.
                       config:
@@ -1044,6 +1277,43 @@ spec:
                         minimum: 0
                         type: integer
                         description: 'Leading layers of a MoE model that have a dense MLP. Default: 0.'
+                      moeEveryNthLayer:
+                        maximum: 1024
+                        minimum: 1
+                        type: integer
+                        description: 'After the leading dense layers: 2 if every other layer has experts. Default: 1.'
+                      nodesPerToken:
+                        maximum: 65536
+                        minimum: 1
+                        type: integer
+                        description: 'Node-limited routing: the most nodes among which a token chooses its experts. Default:
+                          any.'
+                      draftLayers:
+                        maximum: 16
+                        minimum: 0
+                        type: integer
+                        description: 'Multi-token prediction layers, which training runs after the others. Default: 0.'
+                      slidingWindow:
+                        description: Layers in which a token attends only to those just before it.
+                        properties:
+                          tokens:
+                            description: The window's length.
+                            maximum: 16777216
+                            minimum: 1
+                            type: integer
+                          everyNthLayer:
+                            description: 1 if every layer has the window, 2 if every other does.
+                            maximum: 1024
+                            minimum: 1
+                            type: integer
+                            default: 1
+                          layers:
+                            maximum: 1024
+                            minimum: 1
+                            type: integer
+                            description: How many layers have it, for any other pattern. It replaces everyNthLayer.
+                        required: *id006
+                        type: object
                       latentAttention:
                         description: Set for DeepSeek-style attention.
                         properties:
@@ -1068,8 +1338,10 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-validations:
-                    - *id007
-                    - *id008
+                    - message: set preset or config, not both
+                      rule: '!(has(self.preset) && has(self.config))'
+                    - message: set preset, or config, or all of layers, hidden and heads
+                      rule: has(self.preset) || has(self.config) || (has(self.layers) && has(self.hidden) && has(self.heads))
                   placement:
                     description: 'An ExpertPlacement in the same namespace: its live table, and the traffic of its last solve.'
                     properties:
@@ -1366,9 +1638,13 @@ spec:
                     items:
                       enum:
                       - a2
+                      - a2-800t
                       - a3
                       - a3-node
                       - a100
+                      - b200
+                      - gb200
+                      - h20
                       - h100
                       - h200
                       - h800
@@ -1406,7 +1682,7 @@ spec:
                   wiring:
                     description: Topologies, for cluster.topology.wiring.
                     items:
-                      enum: *id009
+                      enum: *id007
                       type: string
                     maxItems: 256
                     type: array
@@ -1504,11 +1780,74 @@ spec:
                   recompute:
                     description: Values of training.recompute.
                     items:
-                      enum: *id010
+                      enum: *id008
                       type: string
                     maxItems: 256
                     type: array
                     default: []
+                  recomputeModules:
+                    description: Lists for training.recomputeModules, which vary only the variants with Selective.
+                    items:
+                      items:
+                        description: What Selective recomputation can repeat, by Megatron's names.
+                        enum: *id009
+                        type: string
+                      maxItems: 7
+                      type: array
+                    maxItems: 256
+                    type: array
+                    default: []
+                  recomputeLayers:
+                    description: Values of training.recomputeLayers, which vary only the variants with Full.
+                    items:
+                      maximum: 1024
+                      minimum: 0
+                      type: integer
+                    maxItems: 256
+                    type: array
+                    default: []
+                  schedule:
+                    description: Pipeline schedules.
+                    items:
+                      enum:
+                      - OneFOneB
+                      - ZeroBubble
+                      - DualPipe
+                      - DualPipeV
+                      type: string
+                    maxItems: 256
+                    type: array
+                    default: []
+                  dispatcher:
+                    description: How tokens reach their experts.
+                    items:
+                      enum:
+                      - AllToAll
+                      - AllGather
+                      - DeepEP
+                      - HybridEP
+                      type: string
+                    maxItems: 256
+                    type: array
+                    default: []
+                  overlap:
+                    description: Lists for training.overlap.
+                    items:
+                      items:
+                        enum: *id010
+                        type: string
+                      maxItems: 5
+                      type: array
+                    maxItems: 256
+                    type: array
+                    default: []
+                  withinPercent:
+                    description: With layouts All and over 2,000 variants, those that cannot come this close to the best are
+                      not simulated.
+                    maximum: 100
+                    minimum: 1
+                    type: integer
+                    default: 25
                   rankBy:
                     description: The whole job's throughput, or each device's; they differ only if `devices` is varied.
                     enum:
@@ -1534,7 +1873,10 @@ spec:
                     > 0 ? double(size(self.ep)) : 1.0) * (size(self.etp) > 0 ? double(size(self.etp)) : 1.0) * (size(self.zeroStage)
                     > 0 ? double(size(self.zeroStage)) : 1.0) * (size(self.globalBatch) > 0 ? double(size(self.globalBatch))
                     : 1.0) * (size(self.microBatch) > 0 ? double(size(self.microBatch)) : 1.0) * (size(self.recompute) > 0
-                    ? double(size(self.recompute)) : 1.0) <= 50000.0'
+                    ? double(size(self.recompute)) : 1.0) * (size(self.recomputeModules) > 0 ? double(size(self.recomputeModules))
+                    : 1.0) * (size(self.recomputeLayers) > 0 ? double(size(self.recomputeLayers)) : 1.0) * (size(self.schedule)
+                    > 0 ? double(size(self.schedule)) : 1.0) * (size(self.dispatcher) > 0 ? double(size(self.dispatcher))
+                    : 1.0) * (size(self.overlap) > 0 ? double(size(self.overlap)) : 1.0) <= 50000.0'
               network:
                 description: Options of Network mode.
                 properties:
@@ -1562,7 +1904,7 @@ spec:
                         traffic:
                           description: 'The classes that it carries. Default: all.'
                           items:
-                            enum: &id021
+                            enum: &id030
                             - TP
                             - PP
                             - DP
@@ -1679,12 +2021,60 @@ spec:
                         training:
                           description: What it trains.
                           properties:
+                            script:
+                              description: A Megatron or MindSpeed launch script, which is read and never run. Fields beside
+                                it override it. A cluster fills in every default, so there a field that equals its default
+                                overrides nothing; use `args` for that.
+                              properties:
+                                configMap:
+                                  description: In a ConfigMap (up to 1 MiB).
+                                  properties:
+                                    name:
+                                      description: Name of the ConfigMap.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      type: string
+                                    key:
+                                      maxLength: 253
+                                      pattern: ^[-._a-zA-Z0-9]+$
+                                      type: string
+                                      description: 'One key of the ConfigMap. Default: all of them, as the files of a folder.'
+                                  required: *id001
+                                  type: object
+                                volume:
+                                  description: On a volume, which a Job mounts read-only.
+                                  properties:
+                                    claimName:
+                                      description: Name of the claim.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      type: string
+                                    path:
+                                      description: 'A file or folder inside the volume. Default: its root.'
+                                      maxLength: 1024
+                                      type: string
+                                      default: ''
+                                  required: *id002
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - *id003
+                                args:
+                                  description: Flags that follow the script's own, such as [--tensor-model-parallel-size=1].
+                                  items:
+                                    maxLength: 1024
+                                    type: string
+                                  maxItems: 256
+                                  type: array
+                                  default: *id012
+                              type: object
+                              x-kubernetes-validations:
+                              - *id013
                             model:
                               description: 'The transformer: a preset, a Hugging Face config.json, or its sizes. Sizes override
                                 the other two.'
                               properties:
                                 preset:
-                                  enum: *id006
+                                  enum: *id014
                                   type: string
                                   description: A well-known model.
                                 config:
@@ -1794,6 +2184,45 @@ spec:
                                   minimum: 0
                                   type: integer
                                   description: 'Leading layers of a MoE model that have a dense MLP. Default: 0.'
+                                moeEveryNthLayer:
+                                  maximum: 1024
+                                  minimum: 1
+                                  type: integer
+                                  description: 'After the leading dense layers: 2 if every other layer has experts. Default:
+                                    1.'
+                                nodesPerToken:
+                                  maximum: 65536
+                                  minimum: 1
+                                  type: integer
+                                  description: 'Node-limited routing: the most nodes among which a token chooses its experts.
+                                    Default: any.'
+                                draftLayers:
+                                  maximum: 16
+                                  minimum: 0
+                                  type: integer
+                                  description: 'Multi-token prediction layers, which training runs after the others. Default:
+                                    0.'
+                                slidingWindow:
+                                  description: Layers in which a token attends only to those just before it.
+                                  properties:
+                                    tokens:
+                                      description: The window's length.
+                                      maximum: 16777216
+                                      minimum: 1
+                                      type: integer
+                                    everyNthLayer:
+                                      description: 1 if every layer has the window, 2 if every other does.
+                                      maximum: 1024
+                                      minimum: 1
+                                      type: integer
+                                      default: 1
+                                    layers:
+                                      maximum: 1024
+                                      minimum: 1
+                                      type: integer
+                                      description: How many layers have it, for any other pattern. It replaces everyNthLayer.
+                                  required: *id006
+                                  type: object
                                 latentAttention:
                                   description: Set for DeepSeek-style attention.
                                   properties:
@@ -1818,8 +2247,13 @@ spec:
                                   type: object
                               type: object
                               x-kubernetes-validations:
-                              - *id007
-                              - *id008
+                              - *id015
+                              default: {}
+                            stack:
+                              enum: *id016
+                              type: string
+                              description: 'The framework, whose kernels and host set the pace too. Default: MindSpeed on
+                                Ascend, else Megatron.'
                             sequenceLength:
                               description: Tokens in one sequence.
                               maximum: 16777216
@@ -1882,6 +2316,22 @@ spec:
                                   minimum: 1
                                   type: integer
                                   default: 1
+                                schedule:
+                                  description: The order of a stage's passes. DualPipe and DualPipeV hold two chunks on each
+                                    stage, and overlap EP traffic.
+                                  enum: *id017
+                                  type: string
+                                  default: OneFOneB
+                                stageLayers:
+                                  description: 'Layers on each stage, or in each chunk along the model, without draft layers.
+                                    Default: as even as they go.'
+                                  items:
+                                    maximum: 1024
+                                    minimum: 0
+                                    type: integer
+                                  maxItems: 1024
+                                  type: array
+                                  default: *id018
                                 unevenStages:
                                   description: Allows layers that do not divide by pp x virtualStages; the last and first
                                     chunks then get one fewer.
@@ -1901,14 +2351,19 @@ spec:
                                 contextExchange:
                                   description: 'How context-parallel ranks attend: by passing keys and values round a ring,
                                     or by all-to-all over heads.'
-                                  enum: *id012
+                                  enum: *id019
                                   type: string
                                   default: Ring
                                 dispatcher:
-                                  description: How tokens reach their experts.
-                                  enum: *id013
+                                  description: How tokens reach their experts. DeepEP and HybridEP send a token once to each
+                                    node that has experts for it.
+                                  enum: *id020
                                   type: string
                                   default: AllToAll
+                                fp8Dispatch:
+                                  description: Sends tokens to their experts in 8 bits. Results come back in 16.
+                                  type: boolean
+                                  default: false
                               type: object
                               default:
                                 tp: 1
@@ -1916,24 +2371,102 @@ spec:
                                 cp: 1
                                 ep: 1
                                 virtualStages: 1
+                                schedule: OneFOneB
+                                stageLayers: *id021
                                 unevenStages: false
                                 sequenceParallel: true
                                 zeroStage: 1
                                 contextExchange: Ring
                                 dispatcher: AllToAll
+                                fp8Dispatch: false
                             recompute:
-                              enum: *id010
+                              enum: *id008
                               type: string
-                              description: 'What the backward pass computes again instead of storing: nothing, core attention,
+                              description: 'What the backward pass computes again instead of storing: nothing, some modules,
                                 or whole layers.'
                               default: None
+                            recomputeModules:
+                              description: 'With Selective. Default: core_attn.'
+                              items:
+                                description: What Selective recomputation can repeat, by Megatron's names.
+                                enum: *id009
+                                type: string
+                              maxItems: 7
+                              type: array
+                              default: *id022
+                            recomputeLayers:
+                              maximum: 1024
+                              minimum: 0
+                              type: integer
+                              description: 'With Full: how many layers of each stage. Default: all.'
+                            routing:
+                              enum: *id023
+                              type: string
+                              description: 'Balanced: every expert is equally busy, as when balance is forced. Dropless: all
+                                wait for the busiest device. Capacity: tokens are dropped or padded to a fixed number for
+                                each expert.'
+                              default: Balanced
+                            hotness:
+                              description: 'With Dropless: this model''s expert traffic, in any format that ExpertPlacement
+                                reads. Default: typical skew.'
+                              properties:
+                                configMap:
+                                  description: In a ConfigMap (up to 1 MiB).
+                                  properties:
+                                    name:
+                                      description: Name of the ConfigMap.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      type: string
+                                    key:
+                                      maxLength: 253
+                                      pattern: ^[-._a-zA-Z0-9]+$
+                                      type: string
+                                      description: 'One key of the ConfigMap. Default: all of them, as the files of a folder.'
+                                  required: *id001
+                                  type: object
+                                volume:
+                                  description: On a volume, which a Job mounts read-only.
+                                  properties:
+                                    claimName:
+                                      description: Name of the claim.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      type: string
+                                    path:
+                                      description: 'A file or folder inside the volume. Default: its root.'
+                                      maxLength: 1024
+                                      type: string
+                                      default: ''
+                                  required: *id002
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - *id003
+                              type: object
+                              x-kubernetes-validations:
+                              - *id004
+                            capacityPercent:
+                              description: 'With Capacity: the capacity factor.'
+                              maximum: 1600
+                              minimum: 1
+                              type: integer
+                              default: 100
+                            fusedPermutation:
+                              type: boolean
+                              description: 'Whether one kernel sorts tokens by expert. Default: true, but on A2, whose measured
+                                runs did without.'
+                            cudaGraphs:
+                              description: Attention and the router are replayed from graphs, which spares the host their
+                                launches.
+                              type: boolean
+                              default: false
                             attention:
-                              enum: *id014
+                              enum: *id024
                               type: string
                               description: Flash is one causal kernel. Unfused writes the whole score matrix to memory.
                               default: Flash
                             precision:
-                              enum: *id015
+                              enum: *id025
                               type: string
                               description: FP8 applies to the matrix products of linear layers; the rest stays 16-bit.
                               default: BF16
@@ -1945,19 +2478,19 @@ spec:
                               description: Traffic that the framework hides behind compute. An interleaved pipeline and ring
                                 attention always do.
                               items:
-                                enum: *id016
+                                enum: *id010
                                 type: string
                               maxItems: 5
                               type: array
-                              default: *id017
+                              default: *id026
                             swap:
                               description: What is kept in host memory and crosses the host link when it is needed.
                               items:
-                                enum: *id018
+                                enum: *id027
                                 type: string
                               maxItems: 2
                               type: array
-                              default: *id019
+                              default: *id028
                             kernelTimes:
                               description: An AIOB profile of this model and layout, whose measured kernel times replace the
                                 computed ones.
@@ -1997,8 +2530,9 @@ spec:
                               type: object
                               x-kubernetes-validations:
                               - *id004
-                          required: *id020
                           type: object
+                          x-kubernetes-validations:
+                          - *id029
                         delayMilliseconds:
                           description: How long after the main job it starts. Bursts of traffic that no longer coincide do
                             not collide.
@@ -2208,7 +2742,11 @@ spec:
                 : 1.0) * (size(self.sweep.ep) > 0 ? double(size(self.sweep.ep)) : 1.0) * (size(self.sweep.etp) > 0 ? double(size(self.sweep.etp))
                 : 1.0) * (size(self.sweep.zeroStage) > 0 ? double(size(self.sweep.zeroStage)) : 1.0) * (size(self.sweep.globalBatch)
                 > 0 ? double(size(self.sweep.globalBatch)) : 1.0) * (size(self.sweep.microBatch) > 0 ? double(size(self.sweep.microBatch))
-                : 1.0) * (size(self.sweep.recompute) > 0 ? double(size(self.sweep.recompute)) : 1.0) <= 500.0'
+                : 1.0) * (size(self.sweep.recompute) > 0 ? double(size(self.sweep.recompute)) : 1.0) * (size(self.sweep.recomputeModules)
+                > 0 ? double(size(self.sweep.recomputeModules)) : 1.0) * (size(self.sweep.recomputeLayers) > 0 ? double(size(self.sweep.recomputeLayers))
+                : 1.0) * (size(self.sweep.schedule) > 0 ? double(size(self.sweep.schedule)) : 1.0) * (size(self.sweep.dispatcher)
+                > 0 ? double(size(self.sweep.dispatcher)) : 1.0) * (size(self.sweep.overlap) > 0 ? double(size(self.sweep.overlap))
+                : 1.0) <= 500.0'
             - message: replay and benchmark need mode Replay
               rule: '!(has(self.replay) || has(self.benchmark)) || self.mode == ''Replay'''
             - message: in mode Replay, cluster.devices must be from 2 to 1024, and replay.pods must divide them into at most
@@ -2393,6 +2931,31 @@ spec:
                     - exposedSeconds
                     - bubbleSeconds
                     type: object
+                  measuredError:
+                    description: How far off the iteration time was on published runs like this one, each with its model left
+                      out of the fit.
+                    properties:
+                      kind:
+                        description: What those runs have in common with this one.
+                        type: string
+                      runs:
+                        description: How many there are; 0 if none.
+                        type: integer
+                      meanPercent:
+                        type: number
+                        description: Their mean absolute error.
+                      worstPercent:
+                        type: number
+                        description: Their largest.
+                      untested:
+                        description: Settings of this run that none of them had.
+                        items:
+                          type: string
+                        type: array
+                    required:
+                    - kind
+                    - runs
+                    type: object
                   throughput:
                     description: What the job gets done.
                     properties:
@@ -2480,7 +3043,7 @@ spec:
                           description: How one class of the main job's traffic fared.
                           properties:
                             traffic:
-                              enum: *id021
+                              enum: *id030
                               type: string
                               description: The class.
                             slowdown:
@@ -2530,6 +3093,9 @@ spec:
                       tooBig:
                         description: Those that do not fit in memory.
                         type: integer
+                      pruned:
+                        description: Those that were not simulated, since their layers alone put them past `withinPercent`.
+                        type: integer
                       ranked:
                         description: The others.
                         type: integer
@@ -2562,6 +3128,11 @@ spec:
                           - memoryGibibytes
                           - behindPercent
                           type: object
+                        type: array
+                      flags:
+                        description: The best variant's layout, as the flags or settings of its stack.
+                        items:
+                          type: string
                         type: array
                     required:
                     - variants
@@ -2613,7 +3184,7 @@ spec:
                               weightBoundPercent:
                                 description: How often the slowest device's experts take longer to read than to compute.
                                 type: number
-                            required: &id022
+                            required: &id031
                             - seconds
                             - attentionSeconds
                             - dispatchSeconds
@@ -2646,7 +3217,7 @@ spec:
                               weightBoundPercent:
                                 description: How often the slowest device's experts take longer to read than to compute.
                                 type: number
-                            required: *id022
+                            required: *id031
                             type: object
                           gainPercent:
                             description: How much shorter a step is with the table; negative if it is longer.
@@ -2676,7 +3247,7 @@ spec:
                           imbalanceAfter:
                             description: The table's imbalance in tokens.
                             type: number
-                        required: &id023
+                        required: &id032
                         - tokens
                         - before
                         - after
@@ -2716,7 +3287,7 @@ spec:
                               weightBoundPercent:
                                 description: How often the slowest device's experts take longer to read than to compute.
                                 type: number
-                            required: *id022
+                            required: *id031
                             type: object
                           after:
                             description: With the table.
@@ -2742,7 +3313,7 @@ spec:
                               weightBoundPercent:
                                 description: How often the slowest device's experts take longer to read than to compute.
                                 type: number
-                            required: *id022
+                            required: *id031
                             type: object
                           gainPercent:
                             description: How much shorter a step is with the table; negative if it is longer.
@@ -2772,7 +3343,7 @@ spec:
                           imbalanceAfter:
                             description: The table's imbalance in tokens.
                             type: number
-                        required: *id023
+                        required: *id032
                         type: object
                       memoryGibibytes:
                         description: Weights, the decode batch's cache and the runtime on the fullest device, with the table.
@@ -2860,7 +3431,7 @@ spec:
                     properties:
                       recommended:
                         description: The one with the least code among those that are about as fast and as lean as the best.
-                        enum: &id024
+                        enum: &id033
                         - Collectives
                         - AllToAll
                         - Hybrid
@@ -2883,7 +3454,7 @@ spec:
                             strategy:
                               description: 'Collectives: all-gather with reduce-scatter. AllToAll: among partners only. Hybrid:
                                 all-gather, and sends for the sums.'
-                              enum: *id024
+                              enum: *id033
                               type: string
                             simulatedSeconds:
                               description: On the cluster's hardware, at full size.

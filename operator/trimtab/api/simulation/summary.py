@@ -98,6 +98,28 @@ class TrafficRow(Model):
     """Of one call, on a quiet fabric."""
 
 
+class MeasuredError(Model):
+    """How far off the iteration time was on published runs like this one, each with its model left out of the fit."""
+
+    kind: str
+    """What those runs have in common with this one."""
+    runs: int
+    """How many there are; 0 if none."""
+    mean_percent: float | None = None
+    """Their mean absolute error."""
+    worst_percent: float | None = None
+    """Their largest."""
+    untested: list[str] = []
+    """Settings of this run that none of them had."""
+
+    def __str__(self) -> str:
+        if not self.runs:
+            return f"Unknown: no runs of {self.kind} have been compared"
+        untested = f"; none had {', '.join(self.untested)}" if self.untested else ""
+        runs = f"{self.runs} published run{'s' * (self.runs > 1)} of {self.kind}"
+        return f"{self.mean_percent}% on average and {self.worst_percent}% at worst, on {runs}{untested}"
+
+
 class SimulationSummary(Summary):
     """A simulated iteration, or a study. Only Replay mode measures, and it predicts no iteration."""
 
@@ -115,6 +137,7 @@ class SimulationSummary(Summary):
     fits: bool | None = None
     """False if a device needs more memory than it has. Always true for a workload file, which has no model."""
     breakdown: Breakdown | None = None
+    measured_error: MeasuredError | None = None
     throughput: Throughput | None = None
     memory_gibibytes: MemoryUse | None = None
     network: NetworkSummary | None = None

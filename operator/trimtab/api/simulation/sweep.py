@@ -8,9 +8,11 @@ from pydantic.alias_generators import to_camel
 
 from trimtab.api.base import Model, Rule
 from trimtab.api.cluster import MAX_CLUSTER_DEVICES, HardwareName, Wiring
-from trimtab.api.training import MAX_LAYERS, MAX_STAGES, Recompute
+from trimtab.api.training import MAX_LAYERS, MAX_STAGES, DispatcherName, Module, Overlap, Recompute, ScheduleName
 
-MAX_VARIANTS = 50_000  # at 20 bytes each, what the shards find always fits in one ConfigMap
+MAX_VARIANTS = 50_000  # at under 20 bytes each, what the shards find fits in one ConfigMap
+MAX_PRUNED_VARIANTS = 500_000
+PRUNED_ABOVE = 2_000
 MAX_NETWORK_VARIANTS = 500
 MAX_VALUES = 256
 MAX_GROUP = 1024
@@ -33,6 +35,11 @@ AXES = {
     "global_batch": "training.batch.global_",
     "micro_batch": "training.batch.micro",
     "recompute": "training.recompute",
+    "recompute_modules": "training.recompute_modules",
+    "recompute_layers": "training.recompute_layers",
+    "schedule": "training.parallelism.schedule",
+    "dispatcher": "training.parallelism.dispatcher",
+    "overlap": "training.overlap",
 }
 """Each list of a sweep, and the field of the spec whose value it replaces."""
 
@@ -91,6 +98,18 @@ class Sweep(Model):
     """Values of training.batch.micro."""
     recompute: list[Recompute] = _values()
     """Values of training.recompute."""
+    recompute_modules: list[Annotated[list[Module], Field(max_length=len(Module))]] = _values()
+    """Lists for training.recomputeModules, which vary only the variants with Selective."""
+    recompute_layers: list[Annotated[int, Field(ge=0, le=MAX_LAYERS)]] = _values()
+    """Values of training.recomputeLayers, which vary only the variants with Full."""
+    schedule: list[ScheduleName] = _values()
+    """Pipeline schedules."""
+    dispatcher: list[DispatcherName] = _values()
+    """How tokens reach their experts."""
+    overlap: list[Annotated[list[Overlap], Field(max_length=len(Overlap))]] = _values()
+    """Lists for training.overlap."""
+    within_percent: int = Field(25, ge=1, le=100)
+    """With layouts All and over 2,000 variants, those that cannot come this close to the best are not simulated."""
     rank_by: Literal["TokensPerSecond", "TokensPerDevice"] = "TokensPerSecond"
     """The whole job's throughput, or each device's; they differ only if `devices` is varied."""
     shards: int = Field(4, ge=1, le=64)
@@ -134,10 +153,14 @@ class SweepSummary(Model):
     """Those whose sizes do not go together."""
     too_big: int
     """Those that do not fit in memory."""
+    pruned: int = 0
+    """Those that were not simulated, since their layers alone put them past `withinPercent`."""
     ranked: int
     """The others."""
     best: list[RankedVariant]
     """The first of them; ranking.csv has every one."""
+    flags: list[str] = []
+    """The best variant's layout, as the flags or settings of its stack."""
 
     def headline(self) -> str:
         if not self.best:

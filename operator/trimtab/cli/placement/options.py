@@ -10,8 +10,8 @@ from trimtab.api.placement.spec import MAX_DEVICES, VERSION_PATTERN, DeviceSpeed
 from trimtab.api.training import ModelShape
 from trimtab.cli.terminal import Spelling
 from trimtab.workload.architecture import PRESETS, Architecture
-from trimtab.workload.huggingface import read_config
-from trimtab.workload.job import resolve_model
+from trimtab.workload.launch.huggingface import read_config
+from trimtab.workload.resolve import resolve_model
 
 DEVICE_COUNT = click.IntRange(1, MAX_DEVICES)
 FOLDER = click.Path(file_okay=False, path_type=Path)

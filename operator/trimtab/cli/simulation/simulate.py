@@ -1,4 +1,4 @@
-"""`trimtab simulate`: time an AICB workload, with SimAI's flags as well as our own."""
+"""`trimtab simulate`: time a launch script, or an AICB workload with SimAI's flags as well as our own."""
 
 import math
 from collections.abc import Callable
@@ -9,11 +9,12 @@ from typing import Any, get_args
 import click
 
 from trimtab.api.cluster import MAX_CLUSTER_DEVICES, Cluster, HardwareName
+from trimtab.cli.simulation.launch import launch_run
 from trimtab.cli.terminal import json_option, print_json, say, warn
 from trimtab.common.errors import InputError
 from trimtab.common.writing import write_files
 from trimtab.fabric.hardware import GB, Hardware, Link, hardware_of
-from trimtab.tasks.simulation import describe
+from trimtab.tasks.simulation import describe, run
 from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.simulation.workload import END_TO_END, run_file
 from trimtab.workload.aicb.to_iteration import HiddenShares
@@ -21,10 +22,10 @@ from trimtab.workload.aicb.to_iteration import HiddenShares
 # SimAI's GPU types: our preset, and the figures in which they differ from it.
 GPU_TYPES: dict[str, dict[str, object]] = {
     "a800": {"hardware": "a100", "scaleUp": {"bandwidthGbps": 1600}},
-    "h20": {"hardware": "h100"},  # its links are the H100's, and a workload file brings its own compute times
     **{name: {"hardware": name} for name in get_args(HardwareName)},
 }
 NIC_GBPS = {"cx6": 200, "cx7": 400, "bf3": 400}
+_LAUNCH_FLAGS = ("gpus", "hardware", "gpus_per_server", "nic_type", "output", "prefix", "visual", "as_json")
 
 
 class Number(click.FloatRange):
@@ -42,13 +43,19 @@ def overlap_option(kind: str, traffic: str) -> Callable[[Callable[..., None]], C
 
 
 FILE = click.Path(path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 RATE = Number(0.001, 1e6)
 
 
 @click.command()
-@click.option("-w", "--workload", type=FILE, required=True, help="An AICB workload file.")
+@click.option("-w", "--workload", type=FILE, help="An AICB workload file.")
+@click.option(
+    "--script", type=EXISTING_FILE, help="A Megatron or MindSpeed launch script, which is read and never run."
+)
+@click.option("--model-config", type=EXISTING_FILE, help="A Hugging Face config.json; it replaces a script's model.")
+@click.option("--best", is_flag=True, help="With either of those: try every layout, and print the flags of the best.")
 @click.option("--busbw", "-busbw", "--bus-bandwidth", type=FILE, help="SimAI's busbw.yaml; selects its table model.")
-@click.option("-g", "--gpus", type=click.IntRange(1, MAX_CLUSTER_DEVICES), required=True, help="Devices in all.")
+@click.option("-g", "--gpus", type=click.IntRange(1, MAX_CLUSTER_DEVICES), help="Devices in all. Default: a script's.")
 @click.option("--gpus-per-server", "-g_p_s", type=click.IntRange(1, 1024), help="Default: the hardware's.")
 @click.option(
     "--hardware",
@@ -56,7 +63,7 @@ RATE = Number(0.001, 1e6)
     "--gpu_type",
     type=click.Choice(sorted(GPU_TYPES), case_sensitive=False),
     default="h100",
-    help="The preset that times collectives when there is no busbw file.",
+    help="The preset, which a busbw file replaces.",
 )
 @click.option("--nvlink", "-nv", type=RATE, help="GB/s that a device reaches inside a server.")
 @click.option("--nic", "-nic", "--nic_busbw", type=RATE, help="GB/s that one NIC reaches.")
@@ -81,13 +88,42 @@ RATE = Number(0.001, 1e6)
 )
 @click.option("-l", "--language", hidden=True, expose_value=False)  # of SimAI's chart
 @json_option
-def simulate(
-    workload: Path, busbw: Path | None, gpus: int, output: Path, prefix: str, visual: str, as_json: bool, **flags: Any
-) -> None:
-    """Time an AICB workload and write EndToEnd.csv.
+def simulate(script: Path | None, model_config: Path | None, best: bool, **flags: Any) -> None:
+    """Predict a launch script's time and memory, or time an AICB workload and write EndToEnd.csv.
 
     With --busbw this is SimAI's table model. Without it, Trimtab's own model times the file on the given hardware.
     """
+    if script or model_config:
+        _simulate_launch(script, model_config, best, flags)
+    elif best or not (flags["workload"] and flags["gpus"]):
+        raise InputError("Give --workload and --gpus; or --script or --model-config, which --best needs.")
+    else:
+        _simulate_workload(**flags)
+
+
+def _simulate_launch(script: Path | None, config: Path | None, best: bool, flags: dict[str, Any]) -> None:
+    context = click.get_current_context()
+    given = {one.name: one.opts[0] for one in context.command.params if _was_given(context, one.name or "")}
+    if others := [flag for name, flag in given.items() if name in flags and name not in _LAUNCH_FLAGS]:
+        raise InputError(f"{others[0]} is not for --script or --model-config; remove it, or write a SimulationRun.")
+    cluster = _cluster(flags["gpus"], flags["hardware"], flags["gpus_per_server"], flags["nic_type"])
+    result = run(*launch_run(script, config, cluster, best))
+    if given.keys() & {"output", "visual"}:
+        write_files(flags["output"], {flags["prefix"] + name: file for name, file in result.files.items()})
+    warn(result.warnings)
+    if flags["as_json"]:
+        print_json(result.summary.dump())
+    else:
+        say(describe(result.summary))
+
+
+def _was_given(context: click.Context, name: str) -> bool:
+    return context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+
+
+def _simulate_workload(
+    workload: Path, busbw: Path | None, gpus: int, output: Path, prefix: str, visual: str, as_json: bool, **flags: Any
+) -> None:
     hidden = HiddenShares(*(flags.pop(kind) for kind in HiddenShares._fields))
     if busbw and any(flags[name] for name in ("nvlink", "nic", "nic_type", "nics_per_server")):
         raise InputError("--busbw replaces --nvlink and the NIC flags; give the file or the flags.")
@@ -103,6 +139,11 @@ def simulate(
         say(f"{describe(result.summary)}\n\nWrote {output / (prefix + END_TO_END)}.")
 
 
+def _cluster(gpus: int | None, hardware: str, gpus_per_server: int | None, nic_type: str | None) -> dict[str, object]:
+    scale_out = {"bandwidthGbps": NIC_GBPS.get(nic_type or "")}
+    return GPU_TYPES[hardware] | {"devices": gpus, "devicesPerNode": gpus_per_server, "scaleOut": scale_out}
+
+
 def _hardware(
     gpus: int,
     hardware: str,
@@ -112,12 +153,7 @@ def _hardware(
     nic_type: str | None,
     nics_per_server: int | None,
 ) -> Hardware:
-    figures = {
-        "devices": gpus,
-        "devicesPerNode": gpus_per_server,
-        "scaleOut": {"bandwidthGbps": NIC_GBPS.get(nic_type or "")},
-    }
-    preset = hardware_of(Cluster.parse(GPU_TYPES[hardware] | figures, "The flags"))
+    preset = hardware_of(Cluster.parse(_cluster(gpus, hardware, gpus_per_server, nic_type), "The flags"))
     one_nic = _reaching(preset.scale_out, nic)
     nics_per_device = (nics_per_server or preset.devices_per_node) / preset.devices_per_node
     scale_out = replace(one_nic, bandwidth=one_nic.bandwidth * nics_per_device)

@@ -35,6 +35,8 @@ def describe(summary: SimulationSummary) -> str:
         )
     if summary.memory_gibibytes:
         facts["Memory"] = _memory(summary.memory_gibibytes)
+    if summary.measured_error:
+        facts["Error"] = str(summary.measured_error)
     if summary.network:
         facts |= _network(summary.network)
     parts = time_parts(summary.breakdown)

@@ -1,5 +1,6 @@
 """What the shards of a sweep find, and the order that follows from it."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,14 @@ from trimtab.simulation.sweep.variants import Variants
 
 WHOLE = 10_000  # shares travel as hundredths of a percent
 _PACKED = np.dtype(
-    [("gibibytes", "<f4"), ("seconds", "<f8"), ("global_batch", "<u4"), ("exposed", "<u2"), ("bubble", "<u2")]
+    [
+        ("gibibytes", "<f4"),
+        ("seconds", "<f8"),
+        ("global_batch", "<u4"),
+        ("exposed", "<u2"),
+        ("bubble", "<u2"),
+        ("best_case", "<f8"),
+    ]
 )
 
 
@@ -25,15 +33,17 @@ class VariantResult(NamedTuple):
     global_batch: int = 0
     exposed: int = 0
     bubble: int = 0
-
-
-def dealt_to(shard: int, shards: int) -> slice:
-    """The variants of a shard. Neighbours cost alike, so they are dealt out in turn."""
-    return slice(shard, None, shards)
+    best_case: float = 0
+    """A merit that the variant cannot pass; 0 if none was worked out."""
 
 
 def pack(trials: Sequence[VariantResult]) -> bytes:
-    return np.array(trials, _PACKED).tobytes()
+    """A shard's results, family by family. Neighbouring families cost alike, so they are dealt to shards in turn."""
+    return zlib.compress(np.array(trials, _PACKED).tobytes())
+
+
+def merit_of(tokens_per_second: float, devices: int, per_device: bool) -> float:
+    return tokens_per_second / devices if per_device else tokens_per_second
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,31 +56,41 @@ class Ranking:
     @classmethod
     def of(cls, variants: Variants, shards: Sequence[bytes], per_device: bool) -> Self:
         trials = np.zeros(len(variants.values), _PACKED)
+        families = variants.families()
         for index, shard in enumerate(shards):
-            own = trials[dealt_to(index, len(shards))]
-            if len(shard) != own.nbytes:
+            own = [variant for family in families[index :: len(shards)] for variant in family]
+            found = np.frombuffer(zlib.decompress(shard), _PACKED)
+            if len(found) != len(own):
                 raise TrimtabError(f"Shard {index} tried other variants than this sweep has; did an input file change?")
-            own[:] = np.frombuffer(shard, _PACKED)
+            trials[own] = found
         return cls(variants, trials, per_device)
 
     def trial(self, index: int) -> VariantResult:
         return VariantResult(*self.trials[index].item())
 
     @cached_property
+    def pruned(self) -> NDArray[np.bool_]:
+        """[variants]. A shard knows only its own best, so it may have simulated some of them all the same."""
+        best = max(map(self.merit, np.flatnonzero(self.trials["seconds"]).tolist()), default=0)
+        best_cases = self.trials["best_case"]
+        pruned: NDArray[np.bool_] = (best_cases > 0) & (best_cases < (1 - self.variants.within) * best)
+        return pruned
+
+    @cached_property
     def order(self) -> list[int]:
         """The variants that fit, best first. Ties go to the one that needs less memory, and then to the earlier."""
-        timed = np.flatnonzero(self.trials["seconds"]).tolist()
+        timed = np.flatnonzero((self.trials["seconds"] > 0) & ~self.pruned).tolist()
         return sorted(timed, key=lambda index: (-self.merit(index), self.trial(index).gibibytes))
 
     @cached_property
     def too_big(self) -> list[int]:
         """Smallest first."""
-        misfits = np.flatnonzero((self.trials["gibibytes"] > 0) & (self.trials["seconds"] == 0)).tolist()
+        misfits = np.flatnonzero((self.trials["gibibytes"] > 0) & (self.trials["seconds"] == 0) & ~self.pruned).tolist()
         return sorted(misfits, key=lambda index: self.trial(index).gibibytes)
 
     @cached_property
     def invalid(self) -> list[int]:
-        return list(np.flatnonzero(self.trials["gibibytes"] == 0).tolist())
+        return list(np.flatnonzero((self.trials["gibibytes"] == 0) & ~self.pruned).tolist())
 
     def tokens_per_second(self, index: int) -> float:
         trial, training = self.trial(index), self.variants.base.training
@@ -78,8 +98,8 @@ class Ranking:
         return trial.global_batch * training.sequence_length / trial.seconds
 
     def merit(self, index: int) -> float:
-        devices: int = self.variants.settings(index).get("devices", 1) if self.per_device else 1
-        return self.tokens_per_second(index) / devices
+        devices = self.variants.settings(index).get("devices", self.variants.base.cluster.devices)
+        return merit_of(self.tokens_per_second(index), devices, self.per_device)
 
     def behind_percent(self, index: int) -> float:
         return 100 * (1 - self.merit(index) / self._best_merit)

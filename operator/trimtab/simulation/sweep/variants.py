@@ -1,6 +1,7 @@
 """The variants of a sweep, in a fixed order. Listing them is arithmetic alone, so a sweep is counted at once."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice, product
@@ -9,8 +10,16 @@ from typing import Any, NamedTuple
 from pydantic.alias_generators import to_camel
 
 from trimtab.api.simulation.spec import Mode, SimulationSpec
-from trimtab.api.simulation.sweep import AXES, MAX_GROUP, MAX_NETWORK_VARIANTS, MAX_VARIANTS, too_many
-from trimtab.api.training import MAX_STAGES
+from trimtab.api.simulation.sweep import (
+    AXES,
+    MAX_GROUP,
+    MAX_NETWORK_VARIANTS,
+    MAX_PRUNED_VARIANTS,
+    MAX_VARIANTS,
+    PRUNED_ABOVE,
+    too_many,
+)
+from trimtab.api.training import MAX_LAYERS, MAX_STAGES, Recompute
 from trimtab.common.errors import InputError
 from trimtab.workload.architecture import Architecture
 
@@ -19,6 +28,8 @@ Settings = Mapping[str, Any]
 
 MAX_PIPELINE_WORK = 200_000_000
 LAYOUT_AXES = ("tp", "pp", "virtual_stages", "cp", "ep", "etp")
+_PIPELINE_AXES = ("pp", "virtual_stages", "zero_stage", "global_batch")  # they do not make a layer faster
+_NEEDS_RECOMPUTE = {"recompute_modules": Recompute.SELECTIVE, "recompute_layers": Recompute.FULL}
 _FIXED_BY_A_PROFILE = ("hardware", "tp", "cp", "ep", "etp", "micro_batch")
 
 
@@ -26,7 +37,19 @@ class Variants(NamedTuple):
     base: SimulationSpec
     axes: tuple[str, ...]
     values: Sequence[tuple[Any, ...]]
-    """[variants, axes]"""
+    """[variants, axes]. A list is held as a tuple, and None stands for a value that has no effect."""
+    within: float = 1
+    """Variants that cannot come within this share of the best are pruned."""
+
+    def families(self) -> list[list[int]]:
+        """The variants whose layers take alike, however they are piped; each variant alone if none is to be pruned."""
+        if self.within == 1:
+            return [[index] for index in range(len(self.values))]
+        columns = [at for at, axis in enumerate(self.axes) if axis not in _PIPELINE_AXES]
+        families = defaultdict[tuple[Any, ...], list[int]](list)
+        for index, values in enumerate(self.values):
+            families[tuple([values[at] for at in columns])].append(index)
+        return list(families.values())
 
     def settings(self, index: int) -> Settings:
         return dict(zip(self.axes, self.values[index], strict=True))
@@ -38,10 +61,17 @@ class Variants(NamedTuple):
 
     def spec(self, index: int) -> SimulationSpec:
         """The run of one variant alone. Raises InputError if its cluster contradicts itself."""
-        spec = self.base
+        changes: dict[str, Any] = {}
         for axis, value in self.settings(index).items():
-            spec = _replaced(spec, AXES[axis].split("."), value)
-        type(spec.cluster).parse(dict(spec.cluster), "cluster")
+            *parents, field = AXES[axis].split(".")
+            inner = changes
+            for parent in parents:
+                inner = inner.setdefault(parent, {})
+            is_list = isinstance(value, tuple) or axis == "recompute_modules"
+            inner[field] = list(value or ()) if is_list else value
+        spec: SimulationSpec = _replaced(self.base, changes)
+        if "cluster" in changes:
+            type(spec.cluster).parse(dict(spec.cluster), "cluster")
         return spec
 
 
@@ -49,19 +79,47 @@ def variants_of(spec: SimulationSpec, model: Architecture) -> Variants:
     """Raises InputError past the limit, without listing the rest."""
     sweep = spec.sweep
     assert sweep
-    lists = {axis: list(dict.fromkeys(values)) for axis in AXES if (values := getattr(sweep, axis))}
+    lists = {axis: list(dict.fromkeys(map(_hashable, values))) for axis in AXES if (values := getattr(sweep, axis))}
     free = [axis for axis in _layout_axes(model) if sweep.layouts == "All" and axis not in lists]
     axes = tuple(axis for axis in AXES if axis in lists or axis in free)
-    every = (dict(zip(lists, values, strict=True)) for values in product(*lists.values()))
-    completed = (settings for listed in every for settings in _completions(listed, free, spec, model))
-    limit = MAX_NETWORK_VARIANTS if spec.mode is Mode.NETWORK else MAX_VARIANTS
-    values = [tuple(settings[axis] for axis in axes) for settings in islice(completed, limit + 1)]
+    base = _without_layer_split(spec) if {"pp", "virtual_stages", "schedule"} & set(axes) else spec
+    completed = (settings for listed in _listed(lists, base) for settings in _completions(listed, free, base, model))
+    prunes = sweep.layouts == "All" and sweep.within_percent < 100 and spec.mode is Mode.ANALYTICAL
+    limit = MAX_NETWORK_VARIANTS if spec.mode is Mode.NETWORK else MAX_PRUNED_VARIANTS if prunes else MAX_VARIANTS
+    values = [tuple([settings[axis] for axis in axes]) for settings in islice(completed, limit + 1)]
     if len(values) > limit:
         raise InputError(f"With layouts All, {too_many(limit)}. A list such as `cp: [1]` holds one size fixed.")
-    variants = Variants(spec.model_copy(update={"sweep": None}), axes, values)
+    within = sweep.within_percent / 100 if prunes and len(values) > PRUNED_ABOVE else 1
+    variants = Variants(base.model_copy(update={"sweep": None}), axes, values, within)
+    if within < 1 and len(variants.families()) > MAX_VARIANTS:
+        raise InputError(f"Not counting its pipelines, {too_many(MAX_VARIANTS)}.")
     _check_profile(variants)
     _check_work(variants)
     return variants
+
+
+def _hashable(value: object) -> object:
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _without_layer_split(spec: SimulationSpec) -> SimulationSpec:
+    """`stageLayers` is for one pipeline, so other pipelines get their layers as evenly as they go."""
+    assert spec.training
+    if not spec.training.parallelism.stage_layers:
+        return spec
+    evened: SimulationSpec = _replaced(spec, {"training": {"parallelism": {"stage_layers": [], "uneven_stages": True}}})
+    return evened
+
+
+def _listed(lists: Mapping[str, Sequence[Any]], spec: SimulationSpec) -> Iterator[Settings]:
+    """Every combination, less those that differ only in a value that has no effect."""
+    assert spec.training
+    for values in product(*lists.values()):
+        settings = dict(zip(lists, values, strict=True))
+        recompute = settings.get("recompute", spec.training.recompute)
+        idle = [axis for axis, needed in _NEEDS_RECOMPUTE.items() if axis in lists and recompute is not needed]
+        if all(settings[axis] == lists[axis][0] for axis in idle):
+            yield settings | dict.fromkeys(idle)
 
 
 def _layout_axes(model: Architecture) -> Sequence[str]:
@@ -84,11 +142,14 @@ def _sizes(axis: str, chosen: Settings, spec: SimulationSpec, model: Architectur
     devices, uneven = chosen.get("devices", spec.cluster.devices), spec.training.parallelism.uneven_stages
     sharing = ("pp", "ep", "etp") if axis in ("ep", "etp") else ("pp", "tp", "cp")
     room = max(devices // math.prod(chosen.get(other, 1) for other in sharing), 1)
+    most_chunks = min(model.layers + 2 * uneven, MAX_LAYERS)  # the embedding and the loss may be chunks of their own
     if axis == "virtual_stages":
-        layers = max(model.layers // chosen["pp"], 1) if chosen["pp"] > 1 else 1
+        if chosen.get("schedule", spec.training.parallelism.schedule).startswith("DualPipe"):
+            return (1,)
+        layers = max(most_chunks // chosen["pp"], 1) if chosen["pp"] > 1 else 1
         return range(1, layers + 1) if uneven else _divisors(layers, layers)
     if axis == "pp":
-        return _divisors(room if uneven else math.gcd(room, model.layers), min(model.layers, MAX_STAGES))
+        return _divisors(room if uneven else math.gcd(room, model.layers), min(most_chunks, MAX_STAGES))
     split = {"tp": model.heads, "cp": spec.training.sequence_length, "ep": model.experts, "etp": model.expert_ffn}
     return _divisors(math.gcd(room, split[axis]), model.experts if axis == "ep" else MAX_GROUP)
 
@@ -98,9 +159,10 @@ def _divisors(number: int, most: int) -> tuple[int, ...]:
     return tuple(divisor for divisor in range(1, min(number, most) + 1) if number % divisor == 0)
 
 
-def _replaced(model: Any, path: Sequence[str], value: object) -> Any:
-    field, *inside = path
-    return model.model_copy(update={field: _replaced(getattr(model, field), inside, value) if inside else value})
+def _replaced(model: Any, changes: Mapping[str, Any]) -> Any:
+    """A copy with other values; a dictionary among them holds the changes to that field."""
+    inner = {field: _replaced(getattr(model, field), one) for field, one in changes.items() if isinstance(one, dict)}
+    return model.model_copy(update={**changes, **inner})
 
 
 def _check_work(variants: Variants) -> None:

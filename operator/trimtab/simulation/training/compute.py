@@ -10,14 +10,18 @@ from trimtab.workload.operations import Op
 class KernelCosts(NamedTuple):
     """What is taken to be the same on every chip."""
 
-    memory: float = 0.769
+    memory: float = 0.709
     """The share of the memory bandwidth that memory-bound kernels reach, on the bytes that we count for them."""
-    exposed_operands: float = 0.3
+    exposed_operands: float = 0.235
     """The share of a matrix product's memory traffic that its arithmetic does not hide."""
     launch_seconds: float = 5e-6
     """Lost by each kernel, in starting and in draining."""
     beside_transfer: float = 0.3
-    """The share of the device's cores and memory bandwidth that a collective takes while it runs."""
+    """The share of the device that a collective takes while it runs at the full rate of the scale-up network."""
+    beside_slow_transfer: float = 0.214
+    """The share that it takes however slowly it runs: the cores that it holds."""
+    host_coupling: tuple[float, float] = (5, 3)
+    """Host and device times add as a norm of this order, if the host runs ahead and if it waits once in a layer."""
     speed_spread: float = 0.02
     """The standard deviation of speed among devices. A synchronous job runs at the pace of its slowest."""
 
@@ -62,7 +66,16 @@ class Device(NamedTuple):
         products = max(arithmetic + kernels.exposed_operands * operands, operands)
         return products + work.bytes / self.memory_rate + work.kernels * kernels.launch_seconds + work.measured_seconds
 
-    def lost_beside(self, work_seconds: float, transfer_seconds: float) -> float:
-        """How much longer work takes for a collective that starts with it, and slows it until either ends."""
-        share = self.kernels.beside_transfer
+    def lost_beside(self, work_seconds: float, transfer_seconds: float, link_use: float = 1) -> float:
+        """How much longer work takes for a collective that starts with it, and slows it until either ends.
+
+        `link_use` is the collective's rate over that of the scale-up network.
+        """
+        least = self.kernels.beside_slow_transfer
+        share = least + link_use * (self.kernels.beside_transfer - least)
         return share * min(transfer_seconds, work_seconds / (1 - share))
+
+    def lost_to_host(self, seconds: float, host_seconds: float, host_waits: bool) -> float:
+        """How much longer kernels that take `seconds` take when the host needs `host_seconds` to launch them."""
+        order = self.kernels.host_coupling[host_waits]
+        return math.pow(seconds**order + host_seconds**order, 1 / order) - seconds if host_seconds else 0

@@ -33,7 +33,7 @@ class Costs:
     def __init__(self, hardware: Hardware, layout: Layout, device: Device, stage: int | None = None) -> None:
         """`stage` matters where the end of a node cuts through the groups of some stages only."""
         self.transfer = cache(partial(transfer_seconds, hardware, layout, stage=stage))
-        self._device = device
+        self._device, self._scale_up_rate = device, hardware.scale_up.rate
         self._known: dict[int, StageTime] = {}
 
     def steps(self, steps: tuple[Op, ...]) -> StageTime:
@@ -52,13 +52,22 @@ class Costs:
         return alone + self._lost(alone, (step.transfer,)) if step.transfer else alone
 
     def interference(self, block: Block) -> float:
-        """What one repeat of a block's work loses to the transfers alongside it."""
-        return self._lost(self.steps(block.steps).compute, block.alongside) if block.alongside else 0
+        """What one repeat of a block's work loses to the transfers alongside it, and in waiting for the host."""
+        return self._lost(self.steps(block.steps).compute, block.alongside) + self.host_wait(block)
+
+    def host_wait(self, block: Block) -> float:
+        own = self.steps(block.steps)
+        seconds = own.busy + self._lost(own.compute, block.alongside)
+        return self._device.lost_to_host(seconds, block.host_seconds, block.host_waits)
 
     def _lost(self, work_seconds: float, transfers: Iterable[Transfer]) -> float:
         """Copies to and from the host have an engine of their own."""
-        running = sum(self.transfer(one) for one in transfers if one.group is not Group.HOST)
-        return self._device.lost_beside(work_seconds, running)
+        running = [one for one in transfers if one.group is not Group.HOST]
+        seconds = sum(map(self.transfer, running))
+        if not seconds:
+            return 0
+        link_use = sum(one.bytes for one in running) / (seconds * self._scale_up_rate)
+        return self._device.lost_beside(work_seconds, seconds, min(link_use, 1))
 
     def _step(self, step: Op) -> StageTime:
         compute = self.work(step)
@@ -71,9 +80,9 @@ class Costs:
         queues = defaultdict[Group, float](float)
         for transfer in block.alongside:
             queues[transfer.group] += self.transfer(transfer)
+        yield StageTime(lost := self.interference(block), {})
         if queues:
             slowest = max(queues, key=queues.__getitem__)
-            yield StageTime(lost := self.interference(block), {})
             yield waiting(slowest, queues[slowest] - own.busy - lost)
 
 

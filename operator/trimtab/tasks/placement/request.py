@@ -24,7 +24,7 @@ from trimtab.hotness.dense import DEEPSEEK, DENSE_LAYERS, ends_in_draft_layer, p
 from trimtab.hotness.model import Hotness
 from trimtab.placement.scoring import DeviceGroup
 from trimtab.workload.architecture import Architecture
-from trimtab.workload.job import Locate, resolve_model
+from trimtab.workload.resolve import Locate, resolve_model
 
 MAX_SLOTS = 1 << 22  # in a whole table; DeepSeek on 384 devices has 23,000
 

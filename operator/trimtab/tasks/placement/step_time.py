@@ -19,7 +19,7 @@ from trimtab.simulation.serving.instance import ServingInstance
 from trimtab.simulation.serving.routing import Arrangement
 from trimtab.tasks.placement.context import PlacementContext
 from trimtab.tasks.placement.previous import Previous
-from trimtab.workload.job import resolve_model
+from trimtab.workload.resolve import resolve_model
 
 
 @dataclass(frozen=True)

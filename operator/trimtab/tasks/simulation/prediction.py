@@ -7,6 +7,7 @@ from trimtab.api.network import NetworkSummary
 from trimtab.api.simulation.summary import (
     MAX_TRAFFIC_ROWS,
     Breakdown,
+    MeasuredError,
     MemoryUse,
     SimulationSummary,
     Sizes,
@@ -38,11 +39,12 @@ class IterationPrediction:
     """Of each stage, where the model is known."""
     files: Mapping[str, bytes] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
-    dense: bool = True
-    """The presets were fitted to dense models alone."""
+    measured_error: MeasuredError | None = None
+    """Of a job that is described by its model."""
 
     def result(self, name: str) -> Result[SimulationSummary]:
-        summary, warnings = self._summary(), self.warnings + (self.hardware.caveats if self.hardware else ())
+        caveats = self.hardware.caveats if self.hardware and not self._was_compared else ()
+        summary, warnings = self._summary(), self.warnings + caveats
         files = {
             "report.html": render_report(name, summary, self.outcome, self.memory, warnings),
             "traffic.csv": _encode_traffic(self.traffic),
@@ -52,13 +54,26 @@ class IterationPrediction:
             files["timeline.json"] = encode_timeline(self.outcome.timeline, summary.basis())
         return Result(summary, files, warnings)
 
+    @property
+    def _was_compared(self) -> bool:
+        return self.measured_error is not None and self.measured_error.runs > 0
+
+    @property
+    def _is_calibrated(self) -> bool:
+        """A described job needs measured runs of its own kind, or a profile of the site's hardware."""
+        if self.hardware is None:
+            return False
+        if self.measured_error is None:
+            return self.hardware.calibrated
+        return self._was_compared or bool(self.hardware.fitted)
+
     def _summary(self) -> SimulationSummary:
         totals, hardware = self.totals, self.hardware
         exposed = {str(group): nanosecond(totals.exposed.get(group, 0)) for group in Group}
         return SimulationSummary(
             mode="Network" if self.network else "Analytical" if hardware else "SimAITable",
             hardware=hardware.name if hardware else None,
-            calibrated=hardware is not None and hardware.calibrated and self.dense,
+            calibrated=self._is_calibrated,
             devices=self.devices,
             layout=self.layout,
             iteration_seconds=nanosecond(totals.seconds),
@@ -68,6 +83,7 @@ class IterationPrediction:
                 exposed_seconds={group: seconds for group, seconds in exposed.items() if seconds},
                 bubble_seconds=nanosecond(totals.bubble),
             ),
+            measured_error=self.measured_error,
             throughput=self.throughput,
             memory_gibibytes=_fullest(self.memory, hardware.memory_bytes) if hardware and self.memory else None,
             network=self.network,

@@ -18,7 +18,7 @@ from trimtab.tasks.simulation.serving_inputs import Case, Sources
 from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Inputs, Result
 from trimtab.workload.architecture import Architecture
-from trimtab.workload.job import resolve_model
+from trimtab.workload.resolve import resolve_model
 
 DECODE_BATCHES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 

@@ -7,7 +7,7 @@ from trimtab.api.network import NetworkOptions, NetworkSummary, OtherJob
 from trimtab.api.qos.spec import PolicyRef
 from trimtab.api.qos.table import LANES_FILE, PolicyLanes
 from trimtab.api.simulation.spec import Mode, SimulationSpec
-from trimtab.api.training import Precision, Training
+from trimtab.api.training import Training
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
 from trimtab.common.reading import read_json, refuse_newer
@@ -19,8 +19,9 @@ from trimtab.tasks.hardware import read_hardware
 from trimtab.tasks.simulation.prediction import IterationPrediction, sizes, traffic_rows
 from trimtab.tasks.task import Inputs
 from trimtab.workload.iteration import build_iteration
-from trimtab.workload.job import TrainingJob, resolve
+from trimtab.workload.job import TrainingJob
 from trimtab.workload.operations import Iteration
+from trimtab.workload.resolve import JobFiles
 from trimtab.workload.traffic import traffic
 
 
@@ -42,9 +43,7 @@ class Simulator:
         return cls(hardware, spec.cluster.devices, network, inputs, progress, policy)
 
     def resolve(self, training: Training, devices: int) -> TrainingJob:
-        if training.precision is Precision.FP8 and self.hardware.fp8_speedup == 1:
-            raise InputError(f"training.precision is FP8, which {self.hardware.name} lacks; use BF16 or FP16.")
-        return resolve(training, devices, self.inputs.file)
+        return JobFiles.read(training, self.inputs.file, self.inputs.path).job(devices, self.hardware)
 
     def predict(self, iteration: Iteration) -> IterationPrediction:
         hardware, layout = self.hardware, iteration.layout

@@ -6,7 +6,9 @@ from dataclasses import replace
 from trimtab.api.simulation.summary import SimulationSummary, Throughput
 from trimtab.api.training import Precision, Recompute, Training
 from trimtab.fabric.hardware import GIB, Hardware
+from trimtab.simulation.training.accuracy import measured_error
 from trimtab.simulation.training.compute import Device
+from trimtab.simulation.training.costs import Costs
 from trimtab.simulation.training.memory import Memory, stage_memory
 from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Result
@@ -18,22 +20,26 @@ from trimtab.workload.stages import partition
 
 
 def run(name: str, training: Training, simulator: Simulator) -> Result[SimulationSummary]:
-    hardware, job = simulator.hardware, simulator.resolve(training, simulator.devices)
-    layers = partition(job)
+    return run_job(name, simulator.resolve(training, simulator.devices), simulator)
+
+
+def run_job(name: str, job: TrainingJob, simulator: Simulator) -> Result[SimulationSummary]:
+    hardware, layers = simulator.hardware, partition(job)
     iteration, memory = build_iteration(job, layers), stage_memory(job, layers)
     prediction = simulator.predict(iteration)
     assert prediction.outcome
-    workload = as_workload(iteration, prediction.outcome.busiest, Device.of(hardware, simulator.devices).seconds)
+    busiest, device = prediction.outcome.busiest, Device.of(hardware, simulator.devices)
+    workload = as_workload(iteration, busiest, device.seconds, Costs(hardware, job.layout, device).host_wait)
     return replace(
         prediction,
         throughput=_throughput(job, hardware, prediction.totals.seconds),
         memory=memory,
-        dense=job.model.dense_layers == job.model.layers,
+        measured_error=measured_error(job, hardware),
         files={
             **prediction.files,
             **({"workload.txt": encode_workload(workload, simulator.devices)} if workload else {}),
         },
-        warnings=prediction.warnings + _misfit(training, memory, hardware.memory_bytes),
+        warnings=job.warnings + prediction.warnings + _misfit(job.training, memory, hardware.memory_bytes),
     ).result(name)
 
 

@@ -4,16 +4,20 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
 
 from trimtab.workload.aicb.file import AicbColumn, AicbRow, AicbWorkload
-from trimtab.workload.operations import Block, Group, Iteration, Op, Transfer
+from trimtab.workload.operations import Block, Group, Iteration, Op, Transfer, Work
 from trimtab.workload.traffic import stage_traffic
 
 MAX_ROWS = 200_000
 _REPLICA_GROUPS = (Group.DP, Group.EXPERT_DP)
 
 
-def as_workload(iteration: Iteration, stage_number: int, seconds: Callable[[Op], float]) -> AicbWorkload | None:
-    """One stage, less its overlap. None if the format has no name for one of its groups, or the file would be huge."""
+def as_workload(
+    iteration: Iteration, stage_number: int, seconds: Callable[[Op], float], host_wait: Callable[[Block], float]
+) -> AicbWorkload | None:
+    """One stage, less its overlap. None if the format cannot say what the stage does, or the file would be huge."""
     layout, stage = iteration.layout, iteration.stages[stage_number]
+    if len(iteration.schedule.routes) > 1:
+        return None
     names = {group: group for group in (Group.TP, Group.EP, *_REPLICA_GROUPS)}
     if layout.etp == layout.tp:
         names[Group.EXPERT_TP] = Group.TP
@@ -26,7 +30,11 @@ def as_workload(iteration: Iteration, stage_number: int, seconds: Callable[[Op],
         return [_column(step, round(seconds(step) * 1e9), names) for step in both]
 
     def unrolled(blocks: Iterable[Block]) -> list[AicbColumn]:
-        return [column for block in blocks for column in columns(block.steps, block.alongside) * block.repeat]
+        found = []
+        for block in blocks:
+            waiting = [Op("host", Work(measured_seconds=host_wait(block)))] if block.host_seconds else []
+            found += columns([*block.steps, *waiting], block.alongside) * block.repeat
+        return found
 
     gather = [transfer for chunk in stage.chunks for transfer in chunk.gather]
     reduce = [transfer for chunk in stage.chunks for transfer in chunk.reduce]
@@ -34,7 +42,7 @@ def as_workload(iteration: Iteration, stage_number: int, seconds: Callable[[Op],
     each = [
         row
         for number, chunk in enumerate(stage.chunks)
-        for row in _rows(f"chunk_{number}", unrolled(chunk.forward), unrolled(chunk.backward))
+        for row in _rows(f"chunk_{number}", unrolled(chunk.forward), unrolled(chunk.backward + chunk.weights))
     ]
     if len(each) * iteration.micro_batches > MAX_ROWS:
         return None

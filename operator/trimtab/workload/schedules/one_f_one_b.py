@@ -23,6 +23,7 @@ class OneFOneB:
     stages: int
     chunks: int
     round_size: int
+    pairs_passes = False
 
     @classmethod
     def of(cls, stages: int, chunks: int, micro_batches: int) -> Self:

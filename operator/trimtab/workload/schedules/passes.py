@@ -45,6 +45,10 @@ class Schedule(Hashable, Protocol):
     def kinds(self) -> tuple[PassKind, ...]:
         """The passes that a chunk runs for a micro-batch. The last frees its activations and ends its gradients."""
 
+    @property
+    def pairs_passes(self) -> bool:
+        """Whether it runs a forward and a backward pass together, each hiding the other's traffic."""
+
     def order(self, stage: int, micro_batches: int) -> list[Turn]: ...
 
 
@@ -77,13 +81,17 @@ def handoffs(schedule: Schedule) -> tuple[Handoff, ...]:
 
 
 @lru_cache(maxsize=4096)
-def in_flight(schedule: Schedule, stage: int, micro_batches: int) -> tuple[int, ...]:
-    """For each chunk, the micro-batches whose activations it holds when the stage first holds the most."""
+def in_flight(schedule: Schedule, stage: int, micro_batches: int) -> frozenset[tuple[int, ...]]:
+    """For each chunk, the micro-batches whose activations it holds; at each moment when the stage holds the most."""
     order, frees = schedule.order(stage, micro_batches), schedule.kinds[-1]
     held = [0] * (1 + max(turn.chunk for turn in order))
-    most, peak = 0, tuple(held)
+    total, most, peaks = 0, 0, set[tuple[int, ...]]()
     for kind, chunk in order:
-        held[chunk] += (kind is PassKind.FORWARD) - (kind is frees)
-        if sum(held) > most:
-            most, peak = sum(held), tuple(held)
-    return peak
+        change = (kind is PassKind.FORWARD) - (kind is frees)
+        held[chunk] += change
+        total += change
+        if total > most:
+            most, peaks = total, set()
+        if total == most:
+            peaks.add(tuple(held))
+    return frozenset(peaks)

@@ -1,0 +1,205 @@
+"""From the `training` field to a job: reads the files that it names, fills in defaults and checks the sizes."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trimtab.api.references import FileSource
+from trimtab.api.training import ModelFields, ModelShape, Module, Precision, Recompute, Stack, TokenRouting, Training
+from trimtab.common.errors import InputError
+from trimtab.fabric.groups import Layout
+from trimtab.fabric.hardware import PRESETS as HARDWARE
+from trimtab.fabric.hardware import Hardware
+from trimtab.workload.aicb.aiob import AiobProfile, read_profile
+from trimtab.workload.architecture import PRESETS, Architecture, complete
+from trimtab.workload.job import TrainingJob
+from trimtab.workload.launch.huggingface import read_config
+from trimtab.workload.launch.script import read_script, with_script
+from trimtab.workload.stacks import STACKS
+
+Locate = Callable[[FileSource], Path]
+
+
+def _no_files(source: FileSource) -> Path:
+    raise InputError("The files that training names cannot be read here; give its sizes instead.")
+
+
+class JobFiles(NamedTuple):
+    """A job with its files read, which is the same for every layout."""
+
+    training: Training
+    """With what its script says."""
+    model: Architecture
+    profile: AiobProfile
+    expert_loads: NDArray[np.float64] | None
+    script_devices: int | None
+    warnings: tuple[str, ...]
+
+    @classmethod
+    def read(cls, training: Training, locate: Locate = _no_files, locate_folder: Locate = _no_files) -> Self:
+        """`locate` finds one file, and `locate_folder` a dump, which may be a file or a folder."""
+        devices, warnings = None, list[str]()
+        if training.script:
+            layers = resolve_model(training.model, locate).layers if training.model.is_described else None
+            script = read_script(locate(training.script), training.script.args, layers)
+            training, devices, warnings = with_script(training, script), script.devices, list(script.warnings)
+            if not (training.model.vocab or training.model.preset or training.model.config):
+                warnings.append("The script has no --vocab-size, so 51,200 is assumed; add it, or set model.vocab.")
+        model = resolve_model(training.model, locate, warnings.append)
+        profile = read_profile(locate(training.kernel_times)) if training.kernel_times else AiobProfile()
+        loads = _expert_loads(locate_folder(training.hotness), model, warnings) if training.hotness else None
+        return cls(training, model, profile, loads, devices, (*warnings, *_without_effect(training, model)))
+
+    def job(self, devices: int, hardware: Hardware) -> TrainingJob:
+        training, model, sizes = self.training, self.model, self.training.parallelism
+        if training.precision is Precision.FP8 and hardware.fp8_speedup == 1:
+            raise InputError(f"training.precision is FP8, which {hardware.name} lacks; use BF16 or FP16.")
+        etp = (sizes.etp or sizes.tp) if model.experts else sizes.tp
+        layout = Layout(devices=devices, tp=sizes.tp, pp=sizes.pp, cp=sizes.cp, ep=sizes.ep, etp=etp)
+        _divides("parallelism: tp x cp x pp", sizes.tp * sizes.cp * sizes.pp, "devices", devices)
+        at_once = training.batch.micro * layout.dp
+        global_batch = training.batch.global_ or 4 * sizes.pp * at_once
+        _divides("batch.micro x the data-parallel size", at_once, "batch.global", global_batch)
+        stack, warnings = training.stack or Stack(hardware.stack), self.warnings
+        fused = hardware.fused_permutation if training.fused_permutation is None else training.fused_permutation
+        if self.script_devices not in (None, devices):
+            warnings += (f"The script launches {self.script_devices:,} devices; it is simulated on {devices:,}.",)
+        job = TrainingJob(
+            training=training.model_copy(update={"stack": stack, "fused_permutation": fused}),
+            model=model,
+            layout=layout,
+            micro_batches=global_batch // at_once,
+            domain=hardware.domain,
+            stack=STACKS[stack],
+            profile=self.profile,
+            expert_loads=self.expert_loads,
+            warnings=warnings,
+        )
+        _check_tensors(job)
+        _check_pipeline(job)
+        _check_experts(job)
+        return job
+
+
+def resolve(
+    training: Training, devices: int, locate: Locate = _no_files, hardware: Hardware = HARDWARE["h100"]
+) -> TrainingJob:
+    """`locate` finds the files that the job refers to. The hardware gives the default stack and the size of a node."""
+    return JobFiles.read(training, locate, locate).job(devices, hardware)
+
+
+def resolve_model(
+    fields: ModelFields, locate: Locate = _no_files, warn: Callable[[str], object] = lambda warning: None
+) -> Architecture:
+    """`warn` is told of what a config.json says that is not modelled."""
+    overrides = {field: size for field, size in fields if size is not None and field not in ("preset", "config")}
+    if fields.config:
+        path = locate(fields.config)
+        shape = ModelShape.parse(read_config(path, warn) | overrides, path)
+    else:
+        shape = ModelShape.parse((PRESETS[fields.preset] if fields.preset else {}) | overrides, "training.model")
+    if shape.experts is None and (shape.top_k or shape.expert_ffn or shape.shared_expert_ffn):
+        raise InputError("training.model has sizes of experts but no experts; set model.experts, or remove them.")
+    model = complete(shape)
+    if not shape.head_size:
+        _divides("model.heads", model.heads, "model.hidden", model.hidden, "or set model.headSize")
+    _divides("model.kvHeads", model.kv_heads, "model.heads", model.heads)
+    return model
+
+
+def _expert_loads(path: Path, model: Architecture, warnings: list[str]) -> NDArray[np.float64]:
+    """[MoE layers, experts], over all windows."""
+    from trimtab.hotness import dumps  # its readers take longer to import than most jobs to simulate
+
+    hotness = dumps.read(path)
+    if hotness.experts != model.experts:
+        raise InputError(
+            f"training.hotness has {hotness.experts} experts in a layer, but the model has {model.experts}; "
+            "give the traffic of this model."
+        )
+    warnings.extend(hotness.warnings)
+    loads: NDArray[np.float64] = hotness.counts.sum(axis=0, dtype=np.float64)
+    return loads
+
+
+def _without_effect(training: Training, model: Architecture) -> Iterator[str]:
+    modules, sizes = training.recompute_modules, training.parallelism
+    needs = {
+        "recomputeModules": (modules, training.recompute is Recompute.SELECTIVE, "recompute: Selective"),
+        "recomputeLayers": (
+            training.recompute_layers is not None,
+            training.recompute is Recompute.FULL,
+            "recompute: Full",
+        ),
+        "hotness": (training.hotness, training.routing is TokenRouting.DROPLESS, "routing: Dropless"),
+        "capacityPercent": (
+            training.capacity_percent != 100,
+            training.routing is TokenRouting.CAPACITY,
+            "routing: Capacity",
+        ),
+        "parallelism.fp8Dispatch": (sizes.fp8_dispatch, sizes.dispatcher != "AllGather", "another dispatcher"),
+        "recomputeModules: mla_up_proj": (
+            Module.MLA_UP_PROJECTION in modules,
+            model.latent_attention,
+            "latent attention",
+        ),
+    }
+    for field, (given, used, needed) in needs.items():
+        if given and not used:
+            yield f"training.{field} has no effect without {needed}."
+
+
+def _check_tensors(job: TrainingJob) -> None:
+    model, tp, cp = job.model, job.layout.tp, job.layout.cp
+    _divides("parallelism.tp", tp, "model.heads", model.heads)
+    if tp % model.kv_heads:  # with more ranks than key heads, each head is copied
+        _divides("parallelism.tp", tp, "model.kvHeads", model.kv_heads)
+    if model.dense_layers:
+        _divides("parallelism.tp", tp, "model.ffn", model.ffn)
+    if job.training.parallelism.context_exchange == "Ulysses":
+        _divides("parallelism: tp x cp", tp * cp, "model.heads", model.heads, "or use contextExchange: Ring")
+    _divides("parallelism.cp", cp, "sequenceLength", job.training.sequence_length)
+    if job.sequence_parallel:
+        _divides("parallelism: tp x cp", tp * cp, "sequenceLength", job.training.sequence_length)
+
+
+def _check_pipeline(job: TrainingJob) -> None:
+    sizes, layers = job.training.parallelism, job.model.layers
+    chunks, name = len(job.schedule.routes[0]), "pp x virtualStages" if sizes.schedule == "OneFOneB" else "its chunks"
+    if sizes.stage_layers:
+        if len(sizes.stage_layers) not in (sizes.pp, chunks) or sum(sizes.stage_layers) != layers:
+            raise InputError(
+                f"training.parallelism.stageLayers has ({len(sizes.stage_layers)}) entries that add up to "
+                f"({sum(sizes.stage_layers)}); give one for each stage ({sizes.pp}) or each chunk ({chunks}), "
+                f"adding up to model.layers ({layers})."
+            )
+    elif chunks > layers + 2 * sizes.uneven_stages:  # the embedding and the loss may each be a chunk of their own
+        raise InputError(f"training.parallelism: {name} ({chunks}) is more than model.layers ({layers}); lower one.")
+    elif not sizes.uneven_stages:
+        _divides(f"parallelism: {name}", chunks, "model.layers", layers, "or set unevenStages: true")
+
+
+def _check_experts(job: TrainingJob) -> None:
+    model, layout = job.model, job.layout
+    if not model.experts:
+        if layout.ep > 1:
+            raise InputError(f"training.parallelism.ep is {layout.ep}, but the model has no experts; set ep: 1.")
+        return
+    if model.top_k > model.experts:
+        raise InputError(f"training.model.topK ({model.top_k}) is more than model.experts ({model.experts}); lower it.")
+    if layout.tp > 1 and not job.sequence_parallel:
+        raise InputError("training.parallelism: a MoE model with tp above 1 needs sequenceParallel: true.")
+    _divides("parallelism.ep", layout.ep, "model.experts", model.experts)
+    unset = "" if job.training.parallelism.etp or layout.etp == 1 else "or set etp, which is tp by default"
+    _divides("parallelism.etp", layout.etp, "model.expertFFN", model.expert_ffn, unset)
+    _divides("parallelism.tp", layout.tp, "model.sharedExpertFFN", model.shared_expert_ffn)
+    _divides("parallelism: etp x ep x pp", layout.etp * layout.ep * layout.pp, "devices", layout.devices, unset)
+
+
+def _divides(part_name: str, part: int, whole_name: str, whole: int, other_fix: str = "") -> None:
+    if whole % part:
+        fix = f"change one of them, {other_fix}" if other_fix else "change one of them"
+        raise InputError(f"training.{part_name} ({part}) does not divide {whole_name} ({whole}); {fix}.")
