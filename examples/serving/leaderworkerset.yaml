@@ -25,10 +25,10 @@ spec:
             restartPolicy: Always # a sidecar
             args: [collect, /dump, --table, /etc/experts/..data/expert_map.json]
             ports: [{name: collector, containerPort: 9464}]
-            livenessProbe: {httpGet: {path: /healthz, port: collector}, periodSeconds: 30, timeoutSeconds: 10}
+            # No liveness probe, and memory to spare: a restart of this container would recreate the whole group.
             resources:
               requests: {cpu: 50m, memory: 128Mi}
-              limits: {memory: 256Mi}
+              limits: {memory: 1Gi}
             securityContext:
               allowPrivilegeEscalation: false
               readOnlyRootFilesystem: true

@@ -1,9 +1,6 @@
-# WARNING: use vLLM-Ascend v0.18.0 to v0.23.0. From v0.24.0rc1 on, its source routes by the table but loads weights in
-# the default layout, which would give wrong output with no error. Static tables are due for removal in v0.25.1.
-#
-# It needs an ExpertPlacement `vllm` with `engine: VLLMAscend`, `redundantExperts: 16` and, because of the tensor
-# parallelism, `solver: {split: Even}`. Add your weights and driver mounts.
-# The pods wait until the first table is published.
+# vLLM-Ascend 0.18 to 0.23 on one A3 node. Add your weights and driver mounts. Do not use 0.24 to 0.26: by their source
+# they route by the table but load weights in the default layout. Version 0.35 needs vllm-ascend-0.35.yaml.
+# The pods wait until vllm-ascend-placement.yaml has published its first table.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -31,6 +28,7 @@ spec:
             - '{"eplb_config": {"expert_map_path": "/etc/experts/expert_map.json", "num_redundant_experts": 16}}'
           readinessProbe:
             httpGet: {path: /health, port: 8000}
+            timeoutSeconds: 10
           resources:
             limits: {huawei.com/Ascend910: 16}
           volumeMounts:

@@ -115,7 +115,9 @@ def test_a_deployment_rolls_pod_by_pod_and_only_the_table_differs_from_git(tenan
         ("leaderworkerset", ("leaderWorkerTemplate", "workerTemplate")),
         ("ascendjob", ("replicaSpecs", "Master", "template")),
         ("vllm-ascend", ("template",)),
-        ("sglang", ("template",)),
+        ("tensorrt-llm", ("template",)),
+        ("sglang", ("leaderWorkerTemplate", "workerTemplate")),
+        ("vllm-ascend-0.35", ("leaderWorkerTemplate", "workerTemplate")),
     ],
 )
 def test_the_examples_that_cannot_run_here_describe_valid_pods(operator, name, path):

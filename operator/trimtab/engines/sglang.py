@@ -60,7 +60,7 @@ class SGLang(EngineAdapter):
             location = flags.get("--init-expert-location")
             yield from launch.loads_table(replace(location, value=None) if location.value == "trivial" else location)
         else:
-            yield from launch.loads_table(launch.plugin_table)
+            yield from launch.follows_table()
             yield from launch.require("--enable-eplb")
 
 

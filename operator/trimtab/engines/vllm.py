@@ -112,7 +112,7 @@ class VLLM(EngineAdapter):
         yield from parallelism_and_model(launch)
         yield from launch.require("--enable-eplb")
         if not launch.plugin_table.absent:
-            yield from launch.loads_table(launch.plugin_table)
+            yield from launch.follows_table()
             yield from redundant_experts(launch)
             return
         config = launch.flags.get("--eplb-config")

@@ -150,11 +150,11 @@ class VLLMAscendStatic(_VLLMAscend):
         yield from vllm.parallelism_and_model(launch)
         yield from vllm.redundant_experts(launch)
         yield from launch.require("--enable-eplb")
-        if not launch.plugin_table.absent:
-            yield from launch.loads_table(launch.plugin_table)
-            return
         config = launch.flags.get("--additional-config")["eplb_config"]
         path, mode = config["expert_placement_path"], config["mode"]
+        if not launch.plugin_table.absent and mode.value != "static":  # in that mode the plugin is never called
+            yield from launch.follows_table()
+            return
         if path.absent and (old := config["expert_map_path"]).given:
             yield LaunchProblem(f"{self.title} ignore {old.name}; start the engine with {self.table_flags}.")
             return

@@ -83,6 +83,12 @@ class EngineLaunch:
         else:
             yield LaunchProblem(f"Whether {path.name} names the table cannot be told.", sure=False)
 
+    def follows_table(self) -> Iterator[LaunchProblem]:
+        """The same for the plugin. A file on a volume that is no ConfigMap is the collector's to keep."""
+        mounted = self.container.locate(str(self.plugin_table.value))
+        if mounted is None or mounted.config_map:
+            yield from self.loads_table(self.plugin_table)
+
     @property
     def table_path(self) -> str:
         """Where the table is in the container."""

@@ -1,0 +1,14 @@
+# For sglang.yaml.
+apiVersion: trimtab.dev/v1alpha1
+kind: ExpertPlacement
+metadata:
+  name: sglang
+spec:
+  engine: SGLang
+  engineVersion: "1.0.1"
+  model: {preset: deepseek-v3}
+  hotness:
+    volume: {claimName: hotness, path: sglang}
+  topology: {hardware: h100, devices: 16}
+  redundantExperts: 16
+  rollout: {strategy: Restart}
