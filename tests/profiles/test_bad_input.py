@@ -13,7 +13,8 @@ import pytest
 
 from tests.profiles.generator import Faults
 from trimtab.common.errors import InputError
-from trimtab.profiles.readers import ascend_trace, kineto
+from trimtab.profiles.readers import kineto
+from trimtab.profiles.readers.ascend import trace as ascend_trace
 
 SLOW = Faults(chips={2: 1.3})
 
@@ -139,7 +140,8 @@ def test_the_matrix_alone_names_a_slow_link(generate, trimtab, summary_of, tmp_p
     whole = summary_of(folder)
     alone = summary_of(keep_only(folder, "communication_matrix.json"))
     assert [(finding.kind, finding.ranks) for finding in alone.findings] == [("SlowLink", [1, 2])]
-    assert (alone.findings, alone.steps, alone.step_seconds) == (whole.findings, 2, 0)
+    assert (alone.findings[0].evidence, alone.steps, alone.step_seconds) == (whole.findings[0].evidence, 2, 0)
+    assert alone.findings[0].gain_seconds is None
     assert "link between rank 1 and rank 2" in trimtab("diagnose", folder, "-o", tmp_path / "out").stdout
     assert "link between rank 1 and rank 2" in (tmp_path / "out/report.html").read_text()
 
@@ -212,7 +214,7 @@ def test_archives_of_one_name_from_several_nodes_are_all_read(generate, summary_
     ],
 )
 def test_a_timeline_whose_launch_has_no_usable_id_is_refused(tmp_path, reader, event):
-    (tmp_path / "trace.json").write_text(json.dumps([event | {"ts": 1}]))
+    (tmp_path / "trace.json").write_text(json.dumps([event | {"ts": 1, "dur": 1}]))
     with pytest.raises(InputError, match="not as the profiler writes it"):
         reader.read_timeline(tmp_path / "trace.json")
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from trimtab.profiles.capture import CallKind
-from trimtab.profiles.readers.kineto import read_capture
+from trimtab.profiles.readers.kineto import read_captures
 
 
 @pytest.mark.parametrize(
@@ -16,4 +16,4 @@ def test_the_hosts_call_tells_what_a_send_recv_kernel_does(tmp_path, asked, kind
     ]
     path = tmp_path / "rank0.json"
     path.write_text(json.dumps({"traceEvents": events}))
-    assert [call.kind for call in read_capture(path).calls] == [kind]
+    assert [call.kind for call in read_captures(path)[0].calls] == [kind]

@@ -32,7 +32,7 @@ def real(reference_data):
         ("ddp-2of8-db-l1", [("LateRank", [6])]),
         ("ddp-2of8-db-l2", [("LateRank", [4])]),
         ("legacy-2of16", []),
-        ("kineto-2of128", [("SlowCompute", [1])]),
+        ("kineto-2of128", []),  # rank 1's longer embedding kernels have larger shapes
         ("kineto-nccl-1of2", [("HostBound", [0])]),
     ],
 )

@@ -27,7 +27,7 @@ def test_the_example_names_the_node_and_device_the_same_way_each_time(tmp_path):
     result = analysis.run(resource, inputs)
     (finding,) = result.summary.dump()["findings"]
     assert (finding["kind"], finding["ranks"], finding["speedPercent"]) == ("SlowCompute", [5], 77)
-    assert finding["locations"] == [{"rank": 5, "node": "10.0.0.7", "device": 2}]
+    assert finding["locations"] == [{"rank": 5, "node": "10.0.0.7", "device": 2, "host": "node0"}]
     assert "1. SlowCompute, rank 5 (10.0.0.7 device 2)" in analysis.describe(result.summary)
     assert analysis.run(resource, inputs) == result
 

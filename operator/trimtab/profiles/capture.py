@@ -50,7 +50,7 @@ class KernelList:
     def __len__(self) -> int:
         return len(self.start)
 
-    def __getitem__(self, chosen: slice | NDArray[np.bool_]) -> "KernelList":
+    def __getitem__(self, chosen: slice | Indexes | NDArray[np.bool_]) -> "KernelList":
         return KernelList(self.operators, self.operator[chosen], self.start[chosen], self.duration[chosen])
 
     @property
@@ -64,6 +64,12 @@ class KernelList:
     def names(self) -> list[str]:
         return [self.operators[index].name for index in self.operator.tolist()]
 
+    def by_name(self) -> dict[str, "KernelList"]:
+        ids: dict[str, int] = {}
+        name = np.array([ids.setdefault(one.name, len(ids)) for one in self.operators], dtype=np.intp)[self.operator]
+        places = np.split(np.argsort(name, kind="stable"), np.bincount(name, minlength=len(ids)).cumsum())
+        return {name: self[own] for name, own in zip(ids, places, strict=False) if len(own)}
+
     def named(self, test: Callable[[str], object]) -> NDArray[np.bool_]:
         """Which kernels have a name that passes the test."""
         return np.array([bool(test(operator.name)) for operator in self.operators], dtype=bool)[self.operator]
@@ -75,7 +81,7 @@ class CallKind(Enum):
     COLLECTIVE = auto()
     POINT_TO_POINT = auto()
     EXPERT_EXCHANGE = auto()
-    """MoE dispatch and combine: they run as kernels, and wait inside."""
+    """MoE dispatch and combine."""
 
 
 class CommCall(NamedTuple):
@@ -89,6 +95,8 @@ class CommCall(NamedTuple):
     group: str
     numbered: bool
     """Whether the name identifies the instance on every member. If not, instances are matched by order."""
+    megabytes: float = 0
+    """What the rank put in, if the profile tells."""
 
 
 class LinkTransfer(NamedTuple):
@@ -116,6 +124,22 @@ class StepBreakdown(NamedTuple):
     @property
     def step(self) -> float:
         return self.computing + self.exposed + self.free
+
+
+class Platform(Enum):
+    """The devices' software. Kineto profiles the last two."""
+
+    ASCEND = auto()
+    CUDA = auto()
+    ROCM = auto()
+
+
+class ParallelPosition(NamedTuple):
+    """A process's place in a server, as SGLang and vLLM put it in a capture's name."""
+
+    data: int
+    pipeline: int
+    tensor: int
 
 
 class Membership(NamedTuple):
@@ -178,11 +202,24 @@ class Capture:
     world_size: int | None = None
     host: str | None = None
     device: int | None = None
-    from_kineto: bool = False
+    position: ParallelPosition | None = None
+    platform: Platform = Platform.ASCEND
     read_timeline: Callable[[], RankTimeline] | None = None
     has_notify_waits: bool = False
     """Whether its timeline should hold them."""
+    lost_tasks: int = 0
+    """How many were left out for their times. Each leaves a gap that looks like idle time."""
+    unrecorded: float = 0
+    """The time between steps that do not follow each other."""
     warnings: list[str] = field(default_factory=list)
+
+    # From these, `readers.cleaning` sets `steps` and `overlap`.
+    marks: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The start and end of each step."""
+    launches: dict[float, float] = field(default_factory=dict)
+    """As in a timeline."""
+    reported: list[tuple[str, StepBreakdown]] = field(default_factory=list)
+    """The profiler's own breakdown of each step."""
 
     @property
     def step_count(self) -> int:

@@ -4,18 +4,20 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
+from trimtab.profiles import thresholds
+from trimtab.profiles.alignment import pair_ends, sets_ending_together, shift_between
 from trimtab.profiles.capture import MAX_RANKS, CallKind, Capture, CommCall, Floats, LinkTransfer, Membership
-from trimtab.profiles.names import EXPERT_GROUP, is_expert_work
-from trimtab.profiles.wording import short
+from trimtab.profiles.kernel_families import EXPERT_GROUP, KERNEL_GROUP
+from trimtab.profiles.names import is_expert_work
+from trimtab.profiles.wording import name_ranks, short
 
 _PIPELINE_ROLES = ("pp", "pipeline_model_parallel_group")
-EXPERT_ROLES = ("ep", "exp", "mc2")
-_MATCHED_INTERVALS = 48
-_INTERVAL_TOLERANCE = 3.0  # microseconds
+EXPERT_ROLES = ("ep", "exp", "mc2", "expert_model_parallel_group")
+_TENSOR_ROLES = ("tp", "tensor_model_parallel_group")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,18 @@ class CommGroup:
         totals = np.bincount(self.wait.argmin(axis=0), others, len(self.ranks))
         return dict(zip(self.ranks, totals.tolist(), strict=True))
 
+    def by_operation(self) -> dict[str, "CommGroup"]:
+        """The group with only the calls of each operation."""
+        places = defaultdict(list)
+        for place, call in enumerate(self.calls):
+            places[call.operation].append(place)
+        return {
+            operation: replace(
+                self, calls=[self.calls[at] for at in own], start=self.start[:, own], elapsed=self.elapsed[:, own]
+            )
+            for operation, own in places.items()
+        }
+
     def of(self, ranks: set[int]) -> "CommGroup":
         """As if only these ranks had been profiled."""
         rows = [row for row, rank in enumerate(self.ranks) if rank in ranks]
@@ -64,6 +78,8 @@ class CommGroup:
     def name(self) -> str:
         if self.key == EXPERT_GROUP:
             return "the expert group"
+        if self.key == KERNEL_GROUP:
+            return f"the group of {name_ranks(self.ranks)}"
         return short(f"group {self.key[-3:]}" + (f" ({self.role})" if self.role else ""))
 
     def member(self, index: int) -> int | None:
@@ -91,14 +107,23 @@ def find_groups(captures: Mapping[int, Capture], stages: Mapping[int, int]) -> l
         known = scope if isinstance(scope, Membership) else None
         members = known.ranks if known else _infer_members(sent, set(captures))
         if not known or len(members) > 1:
-            groups.append(CommGroup(key, known.role if known else "", members, sent, *_match_calls(made, len(members))))
+            group = CommGroup(key, known.role if known else "", members, sent, *_match_calls(made, len(members)))
+            groups += [group] if members else _split_by_ends(group)
     return groups
+
+
+def _split_by_ends(group: CommGroup) -> list[CommGroup]:
+    """Kernels that name no group may belong to several, such as each replica's tensor-parallel one."""
+    if len(group.calls) < thresholds.MIN_ALIGNED_CALLS or group.calls[0].numbered:
+        return [group]
+    sets = sets_ending_together(group.start + group.elapsed)
+    return [group.of({group.ranks[row] for row in rows}) for rows in sets] if min(map(len, sets)) > 1 else [group]
 
 
 def _identify(key: str, own: dict[str, Membership], hashes: set[str], stage: int) -> tuple[str, object]:
     """What tells this group from every other: its key, and its members if they are declared."""
-    if key == EXPERT_GROUP:
-        return key, next((group for group in own.values() if group.role in EXPERT_ROLES), stage)
+    if roles := {EXPERT_GROUP: EXPERT_ROLES, KERNEL_GROUP: _TENSOR_ROLES}.get(key):
+        return key, next((one for one in own.values() if one.role.lower() in roles and len(one.ranks) > 1), stage)
     if key not in own and len(key) == 3:  # kernel lists give only the end of the hash
         fitting = [whole for whole in own if whole.endswith(key)] or [whole for whole in hashes if whole.endswith(key)]
         key = fitting[0] if len(fitting) == 1 else key
@@ -141,26 +166,73 @@ def _match_calls(made: Mapping[int, list[CommCall]], size: int) -> tuple[list[in
 def _by_instance(calls: list[CommCall], reference: list[CommCall]) -> dict[object, CommCall]:
     if calls[0].numbered and len({call.name for call in calls}) == len(calls):
         return {call.name: call for call in calls}
-    shift = _shift(calls, reference)  # a replayed graph repeats its names
-    return {(place + shift, call.operation): call for place, call in enumerate(calls)}
+    ends, known = _ends(calls), _ends(reference)  # a replayed graph repeats its names
+    shift = shift_between(ends, known)
+    places = range(shift, shift + len(calls))
+    if len(calls) < len(reference):  # one may be missing from the middle
+        middle = len(calls) // 2
+        offsets = (
+            known[np.clip(middle + shift, 0, len(known) - 1)] - ends[middle],
+            known[0] - ends[0],
+            known[-1] - ends[-1],
+        )
+        own, theirs = pair_ends(ends, known, offsets, thresholds.SAME_END_TIME)
+        if len(own) > 0.9 * len(calls):
+            return {(place, calls[at].operation): calls[at] for at, place in zip(own, theirs.tolist(), strict=True)}
+    return {(place, call.operation): call for place, call in zip(places, calls, strict=True)}
 
 
-def _shift(calls: list[CommCall], reference: list[CommCall]) -> int:
-    """The place in `reference` of the first call: captures begin at different calls, and clocks differ.
+def _ends(calls: list[CommCall]) -> Floats:
+    return np.array([call.start + call.elapsed for call in calls])
 
-    Members end together, so the intervals between ends are the same on every member.
-    """
-    ends, known = (np.array([call.start + call.elapsed for call in some]) for some in (calls, reference))
-    length = min(_MATCHED_INTERVALS, len(ends) // 2)
-    if length < 3:
-        return 0
-    first = (len(ends) - length) // 2
-    offsets = sliding_window_view(known, length) - ends[first : first + length]
-    misfit = abs(np.diff(offsets)).mean(axis=1)
-    if len(ends) == len(known) and misfit[first] <= 3 * misfit.min() + _INTERVAL_TOLERANCE:
-        return 0
-    fitting = np.flatnonzero(misfit <= 1.5 * misfit.min() + _INTERVAL_TOLERANCE)
-    return int(fitting[abs(offsets[fitting, 0]).argmin()]) - first
+
+def find_pipeline_pairs(
+    captures: Mapping[int, Capture], by_stage: Mapping[int, list[int]], groups: list[CommGroup], tolerance: float
+) -> list[CommGroup]:
+    """Neighbours in a pipeline as groups of two, for the transfers that `groups` could not match by number."""
+    declared = {
+        one.ranks for own in captures.values() for one in own.groups.values() if one.role.lower() in _PIPELINE_ROLES
+    }
+    pipelines = sorted(declared) or list(zip(*(by_stage[stage] for stage in sorted(by_stage)), strict=False))
+    matched = {rank for group in groups if any(map(_is_transfer, group.calls)) for rank in group.ranks}
+    transfers = {rank: _distinct_transfers(own) for rank, own in captures.items() if rank not in matched}
+    pairs = []
+    for ranks in pipelines:
+        around = [(ranks[-1], ranks[0])] if len(ranks) > 2 else []  # an interleaved schedule closes the ring
+        for pair in (*pairwise(ranks), *around):
+            if not all(transfers.get(rank) for rank in pair):
+                continue
+            ends, others = (_ends(transfers[rank]) for rank in pair)
+            enough = max(2, thresholds.MIN_PAIRED_SHARE * min(len(ends), len(others)))
+            places = pair_ends(ends, others, [clock_offset(groups, *pair) or 0], tolerance)
+            if (
+                len(places[0]) < enough and pair not in around
+            ):  # a steady pipeline fits false offsets too, so guess last
+                places = pair_ends(ends, others, (others[:12] - ends[:3, None]).ravel(), thresholds.SAME_END_TIME)
+            if len(places[0]) >= enough:
+                calls = [[transfers[rank][at] for at in own] for rank, own in zip(pair, places, strict=True)]
+                times = np.array([[call[:2] for call in own] for own in calls])
+                pairs.append(CommGroup("", "pp", pair, {}, list(pair), calls[0], times[..., 0], times[..., 1]))
+    return pairs
+
+
+def _distinct_transfers(capture: Capture) -> list[CommCall]:
+    """A send and a receive that end together are one exchange, for which the longer stands."""
+    by_end = {round(call.start + call.elapsed): call for call in reversed(capture.calls) if _is_transfer(call)}
+    return list(reversed(by_end.values()))
+
+
+def _is_transfer(call: CommCall) -> bool:
+    return call.kind is CallKind.POINT_TO_POINT
+
+
+def clock_offset(groups: list[CommGroup], rank: int, other: int) -> float | None:
+    """How far the other rank's clock is ahead, by the ends of the calls of a group that has both."""
+    for group in groups:
+        if group.calls and rank in group.ranks and other in group.ranks:
+            ends = group.start + group.elapsed
+            return float(np.median(ends[group.ranks.index(other)] - ends[group.ranks.index(rank)]))
+    return None
 
 
 def find_stages(captures: Mapping[int, Capture]) -> dict[int, int]:
@@ -172,6 +244,7 @@ def find_stages(captures: Mapping[int, Capture]) -> dict[int, int]:
         if group.role.lower() in _PIPELINE_ROLES
         for stage, rank in enumerate(group.ranks)
     }
+    declared = {rank: own.position.pipeline for rank, own in captures.items() if own.position} | declared
     if declared.keys() >= captures.keys():
         return {rank: declared[rank] for rank in captures}
     if not any(call.kind is CallKind.POINT_TO_POINT for capture in captures.values() for call in capture.calls):

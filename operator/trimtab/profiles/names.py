@@ -2,25 +2,35 @@
 
 import re
 
-from trimtab.profiles.capture import CallKind, CommCall, KernelList
-
-EXPERT_GROUP = "experts"
-"""Stands for the group of dispatch and combine kernels, which name none."""
+from trimtab.profiles.capture import CallKind, CommCall, ParallelPosition
 
 _HCCL_CALL = re.compile(r"hcom_([A-Za-z]+)_+(\d+)_\d+")
 _RANK = re.compile(r"(?<![a-z])rank[-_]?(\d{1,6})(?!\d)", re.IGNORECASE)
+_SGLANG_POSITION = re.compile(r"(?<![A-Za-z])TP-?(?P<tp>\d{1,4})(-DP-?(?P<dp>\d{1,4}))?(-PP-?(?P<pp>\d{1,2}))?")
+_VLLM_POSITION = re.compile(r"dp(?P<dp>\d{1,4})_pp(?P<pp>\d{1,2})_tp(?P<tp>\d{1,4})")
+_WORKER = re.compile(r"([A-Za-z0-9][A-Za-z0-9.-]*)_\d+(_\d{14,17}_ascend_(pt|ms)|\.\d{13,19}\.pt\.trace\.json(\.gz)?)")
 _POINT_TO_POINT = {"send", "receive", "recv", "batchsendrecv"}
 
 is_hccl_helper = re.compile(r"hcom_|AivKernel$|.*AicpuKernel$").match
-is_expert_exchange = re.compile(
-    r"MoeDistribute(Dispatch|Combine)|DispatchFFNCombine|(inter|intra)node(_ll)?::(\w*notify\w*|dispatch|combine)"
-).search
-is_fused_expert_layer = re.compile("DispatchFFNCombine").search
-is_expert_work = re.compile(r"GroupedMatmul|grouped_gemm|fused_moe_kernel", re.IGNORECASE).search
+is_expert_work = re.compile(r"GroupedMatmul|grouped_gemm|fused_moe_kernel|marlin_moe", re.IGNORECASE).search
+is_attention = re.compile(r"attention|attn|flash|fmha|(?<![a-z])mla", re.IGNORECASE).search
+is_training_work = re.compile(r"[Bb]ackward|bwd|bprop|Grad|[wd]grad|[Aa]dam|[Oo]ptimizer|multi_tensor_apply").search
 
 
 def rank_in_name(name: str) -> int | None:
     return int(match[1]) if (match := _RANK.search(name)) else None
+
+
+def position_in_name(name: str) -> ParallelPosition | None:
+    """From SGLang's `TP-1-DP-0-PP-0`, its label `TP01-DP00`, or vLLM's `dp0_pp0_tp1`."""
+    match = _SGLANG_POSITION.search(name) or _VLLM_POSITION.search(name)
+    return ParallelPosition(*(int(match[axis] or 0) for axis in ("dp", "pp", "tp"))) if match else None
+
+
+def host_in_name(name: str) -> str | None:
+    """Unless the profiler was given a worker name, a capture's name begins with the host name and the process id."""
+    match = _WORKER.fullmatch(name)
+    return match[1] if match and not _RANK.search(name) and not position_in_name(name) else None
 
 
 def kind_of(operation: str) -> CallKind:
@@ -32,19 +42,6 @@ def hccl_call(name: str, start: float, elapsed: float, group: str = "") -> CommC
     if match := _HCCL_CALL.match(name):
         return CommCall(start, elapsed, name, match[1], kind_of(match[1]), group or match[2], numbered=True)
     return None
-
-
-def split_expert_exchanges(kernels: KernelList) -> tuple[KernelList, list[CommCall]]:
-    """Computation, and the dispatch and combine kernels, whose duration is mostly waiting."""
-    chosen = kernels.named(is_expert_exchange)
-    exchanges = kernels[chosen]
-    calls = [
-        CommCall(start, elapsed, name, name, CallKind.EXPERT_EXCHANGE, EXPERT_GROUP, numbered=False)
-        for name, start, elapsed in zip(
-            exchanges.names(), exchanges.start.tolist(), exchanges.duration.tolist(), strict=True
-        )
-    ]
-    return kernels[~chosen], calls
 
 
 def group_hash(communicator: str) -> str:

@@ -3,8 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trimtab.profiles.capture import CallKind, Capture, CommCall, Floats, StepBreakdown
+from trimtab.profiles.kernel_families import EXPERT_GROUP, KERNEL_GROUP, family_of, function_name
+
+_GROUPS = {CallKind.EXPERT_EXCHANGE: EXPERT_GROUP, CallKind.COLLECTIVE: KERNEL_GROUP}
 
 
 def mean_overlap(steps: Sequence[StepBreakdown]) -> StepBreakdown:
@@ -12,15 +16,37 @@ def mean_overlap(steps: Sequence[StepBreakdown]) -> StepBreakdown:
 
 
 def measure_overlap(capture: Capture) -> StepBreakdown:
-    """From the device's tasks, by the profiler's own rules: so dispatch and combine count as computing."""
-    exchanges = _spans([call for call in capture.calls if call.kind is CallKind.EXPERT_EXCHANGE])
-    compute = np.vstack([np.column_stack([capture.kernels.start, capture.kernels.duration]), exchanges])
-    communication = _spans([call for call in capture.calls if call.kind is not CallKind.EXPERT_EXCHANGE])
+    """The breakdown of the mean step, from the device's tasks."""
+    compute, communication = np.column_stack([capture.kernels.start, capture.kernels.duration]), _spans(capture.calls)
     tasks = np.vstack([compute, communication])
     computing, busy = _covered(compute), _covered(tasks)
     exposed = busy - computing
-    parts = (computing, exposed, _covered(communication) - exposed, idle_before(tasks).sum())
+    parts = (computing, exposed, _covered(communication) - exposed, idle_before(tasks).sum() - capture.unrecorded)
     return StepBreakdown(*(max(float(part), 0) / capture.step_count for part in parts))
+
+
+def count_as_calls(capture: Capture, chosen: NDArray[np.bool_]) -> None:
+    """Make calls of the `chosen` [kernels], which wait for other ranks, though profilers count them as computing."""
+    if not chosen.any():
+        return
+    before, waiting = measure_overlap(capture), capture.kernels[chosen]
+    names = {signature.name for signature in waiting.operators}
+    families = {name: family_of(name) for name in names}
+    kinds = {name: family.kind if family else CallKind.COLLECTIVE for name, family in families.items()}
+    operations = {name: function_name(name) for name in names}
+    calls = [
+        CommCall(start, elapsed, operations[name], operations[name], kinds[name], _GROUPS[kinds[name]], numbered=False)
+        for name, start, elapsed in zip(waiting.names(), waiting.start.tolist(), waiting.duration.tolist(), strict=True)
+    ]
+    capture.kernels = capture.kernels[~chosen]
+    replace_calls(capture, capture.calls + calls, before)
+
+
+def replace_calls(capture: Capture, calls: list[CommCall], before: StepBreakdown) -> None:
+    """Set the calls, and move the breakdown, which may be the profiler's own, as far as the measured one moves."""
+    capture.calls = sorted(calls, key=lambda call: call.start)
+    moved = np.add(capture.overlap, np.subtract(measure_overlap(capture), before))
+    capture.overlap = StepBreakdown(*moved.clip(0).tolist())
 
 
 def device_tasks(capture: Capture) -> Floats:

@@ -3,6 +3,17 @@
 The figures on healthy ranks were measured on the public profiles that docs/benchmarks.md lists.
 """
 
+# Reading
+
+MIN_TIMED_TASKS = 5
+"""Fewer tasks cannot show which of them is mistimed."""
+LONGEST_PAUSE = 600e6
+"""A task that is further than this from the rest, and ten times their span, is mistimed."""
+EMPTY_STEP_SHARE, PARTIAL_STEP_SHARE = 0.1, 0.75
+"""Of the other steps' tasks: with fewer, any step counts as empty, and the last one as cut off."""
+LISTED_KERNEL_SHARE = 0.9
+"""A kernel list that covers less of the profiler's own computing time is incomplete."""
+
 # Kernels
 
 KERNEL_NOISE_SHARE, KERNEL_NOISE_TIME = 0.015, 1.5
@@ -50,6 +61,16 @@ EVEN_EXPERT_RATIO = 1.05
 HOT_RANK_SHARE = 0.25
 """A rank is named if its load beyond that is this share of the hottest rank's."""
 STAGE_RATIO = 1.1
+SEQUENCE_DEVIATION, SEQUENCE_STEP_SHARE = 0.05, 0.02
+"""How far a long kernel's calls must stray on half the ranks, where healthy ones do by 2%; and what that must cost."""
+SEQUENCE_CORRELATION, SEQUENCE_MIN_CALLS = 0.6, 12
+"""Between the two passes, or neighbouring layers, over at least so many calls of all ranks."""
+
+# Against a baseline
+
+REGRESSION_STEP_SHARE = 0.01
+MORE_WORK_STEP_SHARE = 0.03
+SLOWER_CALL_RATIO = 1.1
 
 # Links
 
@@ -68,9 +89,23 @@ BAD_PORT_MIN_LINKS = 3
 
 SAME_END_TIME = 100.0
 """The members of a call end within this time of each other: 52 µs at most on one host."""
+CLOCK_DRIFT, MAX_CLOCK_DRIFT = 2e-4, 1000.0
+"""What is allowed beyond that between hosts: a share of the step, up to a time."""
+END_JITTER = 30.0
+"""By how much they differ on average, at most."""
+MIN_ALIGNED_CALLS = 8
+"""Fewer calls cannot show, across different clocks, that ranks end together."""
+MIN_PAIRED_SHARE = 0.25
+"""Two ranks are neighbours in a pipeline if so many of their transfers end together."""
+WAIT_START_RATIO, MIN_HIDDEN_WAIT = 3.0, 10.0
+"""An unknown kernel is a wait if its starts are that much further apart than its ends, and by at least this time."""
+SHOWN_WAIT_SHARE = 0.1
+"""Calls that hold less of the ranks' waiting, against the idle time before them, start only when all are ready."""
 
 # What is said not to have been judged
 
 UNCOMPARED_KERNEL_SHARE = 0.2
-UNEXPLAINED_CALL_SHARE = 0.25
-"""Of the step."""
+UNEXPLAINED_CALL_SHARE, ABSENT_RANK_CALL_SHARE = 0.25, 0.1
+"""Of the step: time in calls that may be waiting for unprofiled ranks, if there may be some, or if there are."""
+NOTABLE_WAIT_SHARE = 0.05
+"""Of a fault's cost: others' waiting is evidence only from here."""

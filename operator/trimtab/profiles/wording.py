@@ -28,6 +28,8 @@ def some(things: Sequence[object], most: int = 3) -> str:
 def duration(microseconds: float) -> str:
     if abs(microseconds) < 1e3:
         return f"{microseconds:.0f} µs"
+    if abs(microseconds) >= 1e7:
+        return f"{microseconds / 1e6:,.2f} s"
     return f"{microseconds / 1e3:,.{1 if abs(microseconds) >= 1e4 else 2}f} ms"
 
 

@@ -1,18 +1,34 @@
 """ProfileAnalysis: from profiler output to findings and a report."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from trimtab.api.analysis.spec import AnalysisSummary, Finding, Location, ProfileAnalysis, RankTime
+from trimtab.api.analysis.spec import (
+    HEALTHY,
+    INCONCLUSIVE,
+    AnalysisSummary,
+    BaselineComparison,
+    Difference,
+    Finding,
+    Location,
+    ProfileAnalysis,
+    RankComparison,
+    RankTime,
+)
+from trimtab.common.errors import InputError
+from trimtab.common.printable import printable
 from trimtab.common.progress import Progress, silent
+from trimtab.profiles.capture import Capture
+from trimtab.profiles.detectors.baseline import TimeDifference, differences, times_by_name
 from trimtab.profiles.detectors.fault import Fault
-from trimtab.profiles.diagnosis import Diagnosis, diagnose
+from trimtab.profiles.diagnosis import Diagnosis, RankPair, compare_ranks, diagnose
 from trimtab.profiles.job import ProfiledJob
 from trimtab.profiles.readers.loading import open_captures
 from trimtab.profiles.readers.rank_table import read_rank_table
-from trimtab.profiles.wording import name_ranks
-from trimtab.reports.analysis_text import DETAILS, describe
+from trimtab.profiles.wording import name_ranks, short
+from trimtab.reports.analysis.details import DETAILS, details, in_seconds
+from trimtab.reports.analysis.text import describe
 from trimtab.tasks.task import Inputs, Result, brief
 
 __all__ = ["DETAILS", "analyse", "describe", "run"]
@@ -22,63 +38,100 @@ RANK_TABLE_KEY = "hccl.json"
 MAX_SUMMARY_BYTES = 19_000
 _RANKS_IN_SUMMARY = 64
 _LOCATIONS_IN_SUMMARY = 8
+_DIFFERENCES_IN_SUMMARY = 10
 
 
 def run(resource: ProfileAnalysis, inputs: Inputs, progress: Progress = silent) -> Result[AnalysisSummary]:
-    source = resource.spec.rank_table
-    rank_table = inputs.file(source, usual=RANK_TABLE_KEY) if source else None
-    return analyse(inputs.path(resource.spec.profiles), rank_table, progress)
+    spec = resource.spec
+    rank_table = inputs.file(spec.rank_table, usual=RANK_TABLE_KEY) if spec.rank_table else None
+    baseline = inputs.path(spec.baseline) if spec.baseline else None
+    return analyse(inputs.path(spec.profiles), rank_table, progress, baseline=baseline, compare=spec.compare)
 
 
 def analyse(
-    profiles: Path, rank_table: Path | None = None, progress: Progress = silent, *, with_files: bool = True
+    profiles: Path,
+    rank_table: Path | None = None,
+    progress: Progress = silent,
+    *,
+    baseline: Path | None = None,
+    compare: Sequence[int] | None = None,
+    with_files: bool = True,
 ) -> Result[AnalysisSummary]:
-    locations = read_rank_table(rank_table) if rank_table else {}
+    listed = read_rank_table(rank_table) if rank_table else {}
     warnings: list[str] = []
-    with open_captures(profiles, warnings, progress) as captures:
-        diagnosis = diagnose(ProfiledJob(captures, warnings, progress))
-    if rank_table and (unlisted := captures.keys() - locations.keys()):
+    good = _read_baseline(baseline, warnings, progress) if baseline else None
+    with open_captures(profiles, warnings, progress, apart_from=baseline) as captures:
+        job = ProfiledJob(captures, warnings, progress, listed if listed.keys() >= captures.keys() else ())
+        pair = compare_ranks(job, *compare) if compare else None
+        diagnosis = diagnose(job, good)
+    if rank_table and (unlisted := captures.keys() - listed.keys()):
         warnings.append(f"The rank table does not list {name_ranks(unlisted)}; check that it is this job's.")
-    recorded = {
-        rank: Location(rank=rank, node=capture.host, device=capture.device)
-        for rank, capture in captures.items()
-        if capture.host
-    }
-    locations = recorded | locations
+    if good:
+        warnings += _baseline_mismatches(job, good)
+    locations = _locations(captures, listed)
     warnings = brief(list(dict.fromkeys(warnings)))
-    whole = _summarise(diagnosis, locations)
+    whole = _summarise(diagnosis, locations).model_copy(
+        update={"baseline": good and _against_baseline(job, good), "comparison": pair and _comparison(pair)}
+    )
     files = {}
     if with_files:
-        from trimtab.reports.analysis import render_report  # spares a plain diagnosis the import of jinja2
+        from trimtab.reports.analysis.page import render_report  # spares a plain diagnosis the import of jinja2
 
-        files[REPORT] = render_report(whole, diagnosis, locations, warnings)
-        files[DETAILS] = json.dumps(whole.dump() | {"links": _links(diagnosis), "groups": _groups(diagnosis)}).encode()
+        files[REPORT] = render_report(whole, diagnosis, pair, locations, warnings)
+        files[DETAILS] = json.dumps(whole.dump() | details(diagnosis)).encode()
     return Result(_bounded(whole), files, tuple(warnings))
 
 
-def _seconds(microseconds: float) -> float:
-    return round(microseconds / 1e6, 9)
+def _read_baseline(path: Path, warnings: list[str], progress: Progress) -> ProfiledJob:
+    own: list[str] = []
+    try:
+        with open_captures(path, own, progress) as captures:
+            job = ProfiledJob(captures, own, progress)
+    except InputError as error:
+        raise InputError(f"The baseline: {error}") from error
+    warnings += [f"The baseline: {warning}" for warning in own]
+    return job
+
+
+def _baseline_mismatches(job: ProfiledJob, baseline: ProfiledJob) -> Iterator[str]:
+    if job.world_size and baseline.world_size and job.world_size != baseline.world_size:
+        yield f"The baseline has {baseline.world_size} ranks, not {job.world_size}; check that it is this job's."
+    if not job.kernel_names & baseline.kernel_names:
+        yield "The baseline shares no kernel with this run; check that it is this job's, profiled in the same way."
+    if not (job.has_step_marks and baseline.has_step_marks):
+        yield "Without step marks, only single kernels can be compared with the baseline."
+
+
+def _locations(captures: Mapping[int, Capture], listed: Mapping[int, Location]) -> dict[int, Location]:
+    """The rank table's, with the host name that the profile records; or else that name alone."""
+    locations = dict(listed)
+    for rank, capture in captures.items():
+        if host := capture.host and printable(capture.host)[:253]:
+            known = listed.get(rank) or Location(rank=rank, node=host, device=capture.device)
+            locations[rank] = known if known.node == host else known.model_copy(update={"host": host})
+    return locations
 
 
 def _summarise(diagnosis: Diagnosis, locations: Mapping[int, Location]) -> AnalysisSummary:
     job, faults = diagnosis.job, diagnosis.faults
     return AnalysisSummary(
-        verdict=faults[0].kind if faults else "Healthy" if len(job.captures) > 1 else "Inconclusive",
+        verdict=faults[0].kind if faults else HEALTHY if diagnosis.shows_enough else INCONCLUSIVE,
         findings=[_finding(fault, locations) for fault in faults],
         finding_count=len(faults),
         not_judged=diagnosis.not_judged,
         profiled_ranks=len(job.captures),
         world_size=job.world_size,
         steps=job.steps,
-        step_seconds=_seconds(job.step_time),
+        step_seconds=in_seconds(job.step_time),
+        gain_seconds=None if diagnosis.gain is None else in_seconds(diagnosis.gain),
         overlap=[
             RankTime(
                 rank=rank,
-                computing_seconds=_seconds(capture.overlap.computing),
-                exposed_communication_seconds=_seconds(capture.overlap.exposed),
-                hidden_communication_seconds=_seconds(capture.overlap.hidden),
-                free_seconds=_seconds(capture.overlap.free),
-                wait_seconds=_seconds(job.wait(rank)),
+                computing_seconds=in_seconds(capture.overlap.computing),
+                exposed_communication_seconds=in_seconds(capture.overlap.exposed),
+                hidden_communication_seconds=in_seconds(capture.overlap.hidden),
+                free_seconds=in_seconds(capture.overlap.free),
+                wait_seconds=in_seconds(job.wait(rank)),
             )
             for rank, capture in job.captures.items()
         ],
@@ -89,13 +142,39 @@ def _finding(fault: Fault, locations: Mapping[int, Location]) -> Finding:
     return Finding(
         kind=fault.kind,
         ranks=fault.ranks,
-        lost_seconds=_seconds(fault.lost),
+        lost_seconds=in_seconds(fault.lost),
+        gain_seconds=None if fault.gain is None else in_seconds(fault.gain),
+        job_wide=fault.job_wide or None,
         cause=fault.cause,
         evidence=fault.evidence,
         advice=fault.advice,
         speed_percent=max(round(100 / fault.slowdown), 1) if fault.slowdown else None,
-        locations=[locations[rank] for rank in fault.ranks if rank in locations] or None,
+        locations=[locations[rank] for rank in fault.ranks if rank in locations and not fault.job_wide] or None,
     )
+
+
+def _against_baseline(job: ProfiledJob, baseline: ProfiledJob) -> BaselineComparison:
+    rows = differences(*(times_by_name(one, list(one.captures)) for one in (baseline, job)))
+    return BaselineComparison(step_seconds=in_seconds(baseline.step_time), differences=_largest(rows))
+
+
+def _comparison(pair: RankPair) -> RankComparison:
+    divergence = pair.divergence.describe() if pair.divergence else None
+    return RankComparison(ranks=list(pair.ranks), differences=_largest(pair.differences), divergence=divergence)
+
+
+def _largest(rows: list[TimeDifference]) -> list[Difference]:
+    largest = set(sorted(rows, key=lambda row: -abs(row.after - row.before))[:_DIFFERENCES_IN_SUMMARY])
+    return [
+        Difference(
+            part=row.part,
+            name=short(row.name) or None,
+            reference_seconds=in_seconds(row.before),
+            seconds=in_seconds(row.after),
+        )
+        for row in rows
+        if row in largest
+    ]
 
 
 def _bounded(whole: AnalysisSummary) -> AnalysisSummary:
@@ -116,31 +195,3 @@ def _bounded(whole: AnalysisSummary) -> AnalysisSummary:
         if len(json.dumps(summary.dump())) <= MAX_SUMMARY_BYTES or not findings:
             return summary
         (rows if len(rows) > len(findings) else findings).pop()
-
-
-def _links(diagnosis: Diagnosis) -> list[dict[str, object]]:
-    return [
-        {
-            "source": link.source,
-            "target": link.target.rank,
-            "transport": link.transport,
-            "megabytes": round(link.megabytes, 3),
-            "gigabytesPerSecond": round(link.bandwidth, 3),
-        }
-        for link in diagnosis.links
-    ]
-
-
-def _groups(diagnosis: Diagnosis) -> list[dict[str, object]]:
-    steps = diagnosis.job.steps
-    return [
-        {
-            "name": group.name,
-            "ranks": group.ranks,
-            "calls": len(group.calls),
-            "waitSeconds": [_seconds(wait / steps) for wait in group.wait.sum(axis=1).tolist()],
-            "holdupSeconds": [_seconds(caused_wait / steps) for caused_wait in group.caused_waits.values()],
-        }
-        for group in diagnosis.job.groups
-        if group.calls
-    ]

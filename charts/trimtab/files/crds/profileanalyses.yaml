@@ -149,6 +149,52 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - *id004
+              baseline:
+                description: The profiler output of a good run of the same job, to find what got slower, even on every rank.
+                properties:
+                  configMap:
+                    description: In a ConfigMap (up to 1 MiB).
+                    properties:
+                      name:
+                        description: Name of the ConfigMap.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      key:
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                        description: 'One key of the ConfigMap. Default: all of them, as the files of a folder.'
+                    required: *id001
+                    type: object
+                  volume:
+                    description: On a volume, which a Job mounts read-only.
+                    properties:
+                      claimName:
+                        description: Name of the claim.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      path:
+                        description: 'A file or folder inside the volume. Default: its root.'
+                        maxLength: 1024
+                        type: string
+                        default: ''
+                    required: *id002
+                    type: object
+                    x-kubernetes-validations:
+                    - *id003
+                type: object
+                x-kubernetes-validations:
+                - *id004
+              compare:
+                items:
+                  minimum: 0
+                  type: integer
+                maxItems: 2
+                minItems: 2
+                type: array
+                description: Two ranks to set side by side.
               output:
                 description: Where to write all result files, those too big for a ConfigMap included.
                 properties:
@@ -346,7 +392,8 @@ spec:
                 description: The verdict. Long lists are cut here; analysis.json holds them whole.
                 properties:
                   verdict:
-                    description: The kind of the costliest finding, or Healthy, or Inconclusive if a single rank shows nothing.
+                    description: The kind of the costliest finding, or Healthy, or Inconclusive if too little of the job was
+                      seen.
                     type: string
                   findings:
                     description: Costliest first.
@@ -362,6 +409,8 @@ spec:
                           - ExpertImbalance
                           - StageImbalance
                           - OperatorJitter
+                          - SequenceImbalance
+                          - MoreWork
                           type: string
                           description: The class of cause. LateRank means that the others wait for the rank, and the cause
                             was not captured.
@@ -374,6 +423,13 @@ spec:
                           description: Time that this adds to each step of those ranks. Findings can hide each other, so these
                             do not add up.
                           type: number
+                        gainSeconds:
+                          type: number
+                          description: By how much the job's step would be shorter with this alone fixed. Simulated, by replaying
+                            the profile.
+                        jobWide:
+                          type: boolean
+                          description: True if the ranks share the cause, so that none of them is to blame.
                         cause:
                           description: What is wrong, in one sentence.
                           type: string
@@ -402,6 +458,10 @@ spec:
                               device:
                                 type: integer
                                 description: The device on that server.
+                              host:
+                                type: string
+                                description: The process's own host name or address, if that is another; in Kubernetes it
+                                  is the pod's.
                             required:
                             - rank
                             - node
@@ -471,6 +531,84 @@ spec:
                       - waitSeconds
                       type: object
                     type: array
+                  gainSeconds:
+                    type: number
+                    description: By how much a step would be shorter with all findings fixed. Simulated, by replaying the
+                      profile.
+                  baseline:
+                    description: This run against a good one.
+                    properties:
+                      stepSeconds:
+                        description: The baseline's step.
+                        type: number
+                      differences:
+                        description: The largest, on the mean rank; what grew most comes first.
+                        items:
+                          description: One part of a step, in two runs or on two ranks.
+                          properties:
+                            part:
+                              enum: &id005
+                              - Kernel
+                              - Communication
+                              - Wait
+                              - Free
+                              type: string
+                              description: Communication is without the waiting for profiled ranks, which is Wait.
+                            name:
+                              type: string
+                              description: The kernel or the collective.
+                            referenceSeconds:
+                              description: In a step of the baseline, or of the first rank.
+                              type: number
+                            seconds:
+                              description: In a step of this run, or of the second rank.
+                              type: number
+                          required: &id006
+                          - part
+                          - referenceSeconds
+                          - seconds
+                          type: object
+                        type: array
+                    required:
+                    - stepSeconds
+                    - differences
+                    type: object
+                  comparison:
+                    description: One rank against another.
+                    properties:
+                      ranks:
+                        description: The two ranks.
+                        items:
+                          type: integer
+                        type: array
+                      differences:
+                        description: The largest; what takes the second rank longest beyond the first comes first.
+                        items:
+                          description: One part of a step, in two runs or on two ranks.
+                          properties:
+                            part:
+                              enum: *id005
+                              type: string
+                              description: Communication is without the waiting for profiled ranks, which is Wait.
+                            name:
+                              type: string
+                              description: The kernel or the collective.
+                            referenceSeconds:
+                              description: In a step of the baseline, or of the first rank.
+                              type: number
+                            seconds:
+                              description: In a step of this run, or of the second rank.
+                              type: number
+                          required: *id006
+                          type: object
+                        type: array
+                      divergence:
+                        type: string
+                        description: Where one falls behind the other, if they share a collective.
+                    required:
+                    - ranks
+                    - differences
+                    type: object
                 required:
                 - verdict
                 - findings

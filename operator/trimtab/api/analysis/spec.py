@@ -1,11 +1,16 @@
 """ProfileAnalysis: which card is slow, and why?"""
 
 from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
 
 from trimtab.api.base import Model
 from trimtab.api.job import JobOptions
 from trimtab.api.references import FileSource, Output
 from trimtab.api.resource import Column, Resource, Status, Summary
+
+HEALTHY, INCONCLUSIVE = "Healthy", "Inconclusive"
 
 
 class FindingKind(StrEnum):
@@ -16,6 +21,15 @@ class FindingKind(StrEnum):
     EXPERT_IMBALANCE = "ExpertImbalance"
     STAGE_IMBALANCE = "StageImbalance"
     OPERATOR_JITTER = "OperatorJitter"
+    SEQUENCE_IMBALANCE = "SequenceImbalance"
+    MORE_WORK = "MoreWork"
+
+
+class Part(StrEnum):
+    KERNEL = "Kernel"
+    COMMUNICATION = "Communication"
+    WAIT = "Wait"
+    FREE = "Free"
 
 
 class Location(Model):
@@ -27,6 +41,8 @@ class Location(Model):
     """The server, as the rank table or the profile names it."""
     device: int | None = None
     """The device on that server."""
+    host: str | None = None
+    """The process's own host name or address, if that is another; in Kubernetes it is the pod's."""
 
 
 class Finding(Model):
@@ -38,6 +54,10 @@ class Finding(Model):
     """The global ranks at fault; for a link, its ends."""
     lost_seconds: float
     """Time that this adds to each step of those ranks. Findings can hide each other, so these do not add up."""
+    gain_seconds: float | None = None
+    """By how much the job's step would be shorter with this alone fixed. Simulated, by replaying the profile."""
+    job_wide: bool | None = None
+    """True if the ranks share the cause, so that none of them is to blame."""
     cause: str
     """What is wrong, in one sentence."""
     evidence: list[str]
@@ -67,11 +87,44 @@ class RankTime(Model):
     """Spent inside collectives, MoE dispatch and combine, and pipeline transfers, waiting for a profiled rank."""
 
 
+class Difference(Model):
+    """One part of a step, in two runs or on two ranks."""
+
+    part: Part
+    """Communication is without the waiting for profiled ranks, which is Wait."""
+    name: str | None = None
+    """The kernel or the collective."""
+    reference_seconds: float
+    """In a step of the baseline, or of the first rank."""
+    seconds: float
+    """In a step of this run, or of the second rank."""
+
+
+class BaselineComparison(Model):
+    """This run against a good one."""
+
+    step_seconds: float
+    """The baseline's step."""
+    differences: list[Difference]
+    """The largest, on the mean rank; what grew most comes first."""
+
+
+class RankComparison(Model):
+    """One rank against another."""
+
+    ranks: list[int]
+    """The two ranks."""
+    differences: list[Difference]
+    """The largest; what takes the second rank longest beyond the first comes first."""
+    divergence: str | None = None
+    """Where one falls behind the other, if they share a collective."""
+
+
 class AnalysisSummary(Summary):
     """The verdict. Long lists are cut here; analysis.json holds them whole."""
 
     verdict: str
-    """The kind of the costliest finding, or Healthy, or Inconclusive if a single rank shows nothing."""
+    """The kind of the costliest finding, or Healthy, or Inconclusive if too little of the job was seen."""
     findings: list[Finding]
     """Costliest first."""
     finding_count: int
@@ -88,6 +141,10 @@ class AnalysisSummary(Summary):
     """The median rank's mean step, on the device."""
     overlap: list[RankTime]
     """By rank."""
+    gain_seconds: float | None = None
+    """By how much a step would be shorter with all findings fixed. Simulated, by replaying the profile."""
+    baseline: BaselineComparison | None = None
+    comparison: RankComparison | None = None
 
     def headline(self) -> str:
         if self.findings:
@@ -95,6 +152,8 @@ class AnalysisSummary(Summary):
             more = f" {others} more finding{'s' * (others > 1)}." if others else ""
             return f"{first.kind}: {first.cause} It costs {first.lost_seconds * 1e3:,.2f} ms a step.{more}"
         checked = f"{self.profiled_ranks} rank{'s' * (self.profiled_ranks > 1)}"
+        if self.verdict == INCONCLUSIVE:
+            return f"Inconclusive: nothing wrong was found on {checked}, but that does not clear the job."
         gaps = ", but not everything could be judged" if self.not_judged else ""
         return f"Analysed {checked}: nothing wrong found{gaps}."
 
@@ -112,6 +171,10 @@ class AnalysisSpec(Model):
     """Ascend PyTorch Profiler or Kineto output of one job: a folder, searched at any depth, or a tar or zip archive."""
     rank_table: FileSource | None = None
     """The job's HCCL rank table (hccl.json), by which ranks are given as node and device."""
+    baseline: FileSource | None = None
+    """The profiler output of a good run of the same job, to find what got slower, even on every rank."""
+    compare: list[Annotated[int, Field(ge=0)]] | None = Field(None, min_length=2, max_length=2)
+    """Two ranks to set side by side."""
     output: Output | None = None
     job: JobOptions = JobOptions()
 

@@ -1,22 +1,22 @@
 """Slow chips, slow kernels, jittering operators and throttled clocks."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from statistics import median_low
 
 import numpy as np
 
 from trimtab.api.analysis.spec import FindingKind
 from trimtab.profiles import thresholds
-from trimtab.profiles.capture import CallKind
-from trimtab.profiles.detectors.fault import Fault
+from trimtab.profiles.detectors.advice import ADVICE
+from trimtab.profiles.detectors.fault import Fault, from_kernels
 from trimtab.profiles.detectors.kernel_times import KernelComparison, compare_kernels, weighted_median
 from trimtab.profiles.job import ProfiledJob
+from trimtab.profiles.kernel_families import EXPERT_GROUP, KERNEL_GROUP
+from trimtab.profiles.replay import Fix, Saving
 from trimtab.profiles.wording import duration, name_ranks, short
 
 _IDLE_MHZ = 800
-
-_CHECK_CHIP = "Check the device's temperature, power cap and ECC errors (npu-smi info), and drain or replace it"
 
 
 def find_slow_compute(job: ProfiledJob, times: Mapping[int, Mapping[str, KernelComparison]]) -> Iterator[Fault]:
@@ -30,55 +30,81 @@ def find_slow_compute(job: ProfiledJob, times: Mapping[int, Mapping[str, KernelC
             yield fault
 
 
-def _slow_chip(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelComparison]) -> Fault | None:
+def is_slow_chip(kernels: Mapping[str, KernelComparison]) -> bool:
+    """Whether most of the compared time is slow, in several types of kernel."""
+    slow, share = _slow_types(kernels)
+    widespread = (len(slow) >= 3 and share >= 0.5) or (len(slow) == 2 and share >= 0.9)
+    return widespread and _slowdown(kernels) >= thresholds.SLOW_CHIP_RATIO
+
+
+def _slow_types(kernels: Mapping[str, KernelComparison]) -> tuple[list[str], float]:
+    """The types that are slow in most of their time, and their share of the compared time."""
     expected = sum(times.expected for times in kernels.values())
     slow = [name for name, times in kernels.items() if times.slow_expected > times.expected / 2]
-    slow_share = sum(kernels[name].expected for name in slow) / expected if expected else 0
-    if not (len(slow) >= 3 and slow_share >= 0.5) and not (len(slow) == 2 and slow_share >= 0.9):
+    return slow, sum(kernels[name].expected for name in slow) / expected if expected else 0
+
+
+def _slowdown(kernels: Mapping[str, KernelComparison]) -> float:
+    return 1 + sum(times.excess for times in kernels.values()) / sum(times.expected for times in kernels.values())
+
+
+def _slow_chip(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelComparison]) -> Fault | None:
+    if not is_slow_chip(kernels):
         return None
-    ratio = 1 + sum(times.excess for times in kernels.values()) / expected
-    if ratio < thresholds.SLOW_CHIP_RATIO:
-        return None
-    speed = round(100 / ratio)
+    (slow, share), ratio = _slow_types(kernels), _slowdown(kernels)
+    speed, lost = round(100 / ratio), job.kernel_time(rank) * (1 - 1 / ratio)
+    advice = f"{ADVICE[job.platform].check_chip}."
+    if job.has_experts and not job.is_training:
+        advice += (
+            f" Until then, an ExpertPlacement gives it less work: list it in topology.deviceSpeeds with "
+            f"speedPercent {speed}."
+        )
     return Fault(
         FindingKind.SLOW_COMPUTE,
         [rank],
-        _kernel_time(job, rank) * (1 - 1 / ratio),
+        lost,
         f"The chip of rank {rank} runs at {speed}% of its peers' speed.",
         [
-            f"{len(slow)} types of kernel, {slow_share:.0%} of the compared time, are slow: {_costliest(kernels)}.",
-            *_shape_caveat(job, rank),
+            f"{len(slow)} types of kernel, {share:.0%} of the compared time, are slow: {costliest_kernels(kernels)}.",
+            *_shape_caveat(job, rank, slow),
         ],
-        f"{_CHECK_CHIP}. Until then, an ExpertPlacement gives it less work: list it in topology.deviceSpeeds with "
-        f"speedPercent {speed}.",
+        advice,
+        Fix([from_kernels(job, rank, lost)]),
         slowdown=ratio,
     )
 
 
-def _slow_kernel(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelComparison]) -> Fault | None:
-    total = _kernel_time(job, rank)
+def slow_kernels(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelComparison]) -> dict[str, KernelComparison]:
+    total = job.kernel_time(rank)
     slow = {
         name: times
         for name, times in kernels.items()
         if times.loss > thresholds.SLOW_KERNEL_SHARE * total and times.slowdown >= thresholds.SLOW_KERNEL_RATIO
     }
-    if not slow and not (slow := _lone_slow_kernel(kernels, total)):
+    return slow or _lone_slow_kernel(kernels, total)
+
+
+def _slow_kernel(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelComparison]) -> Fault | None:
+    if not (slow := slow_kernels(job, rank, kernels)):
         return None
+    lost = sum(times.loss for times in slow.values())
     name, worst = max(slow.items(), key=lambda item: item[1].loss)
     rest = [times for other, times in kernels.items() if other not in slow and times.expected]
     others = sum(times.excess for times in rest) / (sum(times.expected for times in rest) or 1)
     return Fault(
         FindingKind.SLOW_COMPUTE,
         [rank],
-        sum(times.loss for times in slow.values()),
+        lost,
         f"{short(name)} takes {worst.slowdown - 1:.0%} longer on rank {rank} than on its peers.",
         [
-            f"Against like kernels on other ranks: {_costliest(slow)}."
+            f"Against like kernels on other ranks: {costliest_kernels(slow)}."
             + (f" Its other kernels are at {others:+.1%}." if rest else ""),
-            *_shape_caveat(job, rank),
+            *_shape_caveat(job, rank, slow),
         ],
-        "Check whether the kernel's data differ on this rank (sequence lengths, masks). If not, compare its CANN or "
-        "driver version with the other nodes', and time the kernel alone on this device.",
+        "Check whether the kernel's data differ on this rank (sequence lengths, masks). If not, compare its "
+        f"{ADVICE[job.platform].software} or driver version with the other nodes', and time the kernel alone on this "
+        "device.",
+        Fix([from_kernels(job, rank, lost, job.captures[rank].kernels.named(slow.__contains__))]),
     )
 
 
@@ -103,7 +129,7 @@ def _slow_kernel_among_slow_chips(
             return None
         slowdowns[chip] = 1 + weighted_median(excess / expected, expected)
     kernels = compare_kernels(job, slowdowns)[rank]
-    least = thresholds.LONE_KERNEL_SHARE * _kernel_time(job, rank)
+    least = thresholds.LONE_KERNEL_SHARE * job.kernel_time(rank)
     if sum(times.is_slow_throughout and times.loss > least for times in kernels.values()) > 1:
         return None
     if fault := _slow_kernel(job, rank, kernels):
@@ -117,7 +143,7 @@ def _slow_kernel_among_slow_chips(
 def _slow_total(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelComparison]) -> Fault | None:
     """Compare computing time as a whole, for a rank whose kernels are missing, or whose peers' are."""
     peers = [peer for peer in job.peers(rank) if job.captures[peer].overlap.computing]
-    waits_in_kernels = any(job.waits[CallKind.EXPERT_EXCHANGE].values())
+    waits_in_kernels = any(group.key in (EXPERT_GROUP, KERNEL_GROUP) for group in job.groups)
     if not peers or waits_in_kernels or any(times.expected for times in kernels.values()):
         return None
     listed = [job.captures[one].kernels for one in (rank, *peers)]
@@ -133,7 +159,9 @@ def _slow_total(job: ProfiledJob, rank: int, kernels: Mapping[str, KernelCompari
         own - usual,
         f"Rank {rank} computes {own / usual - 1:.0%} longer than the others of its stage.",
         [f"{duration(own)} a step against {duration(usual)}. Without kernel lists, more work looks the same."],
-        f"Add the ranks' kernel_details.csv to tell a slow chip from more work. {_CHECK_CHIP} if it is slow.",
+        "Add the ranks' kernel_details.csv to tell a slow chip from more work. "
+        f"{ADVICE[job.platform].check_chip} if it is slow.",
+        Fix([from_kernels(job, rank, own - usual)]),
     )
 
 
@@ -155,7 +183,19 @@ def find_jitter(job: ProfiledJob, times: Mapping[int, Mapping[str, KernelCompari
             [f"Long calls: {spikes:,}. The worst took {duration(usual + excess)}; the usual is {duration(usual)}."],
             "See what runs beside the long calls: a collective or a copy that competes for memory bandwidth, or "
             "another process on the device. If nothing does, check whether their data differ.",
+            Fix([_without_spikes(job, rank, lost[rank], times[rank]) for rank in ranks]),
         )
+
+
+def _without_spikes(job: ProfiledJob, rank: int, lost: float, times: Mapping[str, KernelComparison]) -> Saving:
+    kernels = job.captures[rank].kernels
+    surplus = np.zeros(len(kernels))
+    for index, signature in enumerate(kernels.operators):
+        if signature.name in times and times[signature.name].spikes and (calls := kernels.operator == index).any():
+            usual = np.median(kernels.duration[calls])
+            spikes = calls & (kernels.duration > thresholds.SPIKE_RATIO * usual)
+            surplus[spikes] = 1 - usual / kernels.duration[spikes]
+    return from_kernels(job, rank, lost, surplus)
 
 
 def find_throttling(job: ProfiledJob, faults: list[Fault]) -> Iterator[Fault]:
@@ -178,15 +218,11 @@ def find_throttling(job: ProfiledJob, faults: list[Fault]) -> Iterator[Fault]:
         else:
             lost = capture.overlap.computing * (1 - clock / peak)
             cause = f"The AI Core clock of rank {rank} is throttled."
-            yield Fault(FindingKind.SLOW_COMPUTE, [rank], lost, cause, [evidence], f"{_CHECK_CHIP}.", peak / clock)
+            advice, fix = f"{ADVICE[job.platform].check_chip}.", Fix([from_kernels(job, rank, lost)])
+            yield Fault(FindingKind.SLOW_COMPUTE, [rank], lost, cause, [evidence], advice, fix, slowdown=peak / clock)
 
 
-def _kernel_time(job: ProfiledJob, rank: int) -> float:
-    """The summed durations of the rank's kernels in a step."""
-    return float(job.captures[rank].kernels.duration.sum()) / job.captures[rank].step_count
-
-
-def _costliest(kernels: Mapping[str, KernelComparison]) -> str:
+def costliest_kernels(kernels: Mapping[str, KernelComparison]) -> str:
     ranked = sorted(kernels.items(), key=lambda item: -item[1].loss)[:3]
     return ", ".join(
         f"{short(name)} {times.slowdown - 1:+.0%} ({duration(times.loss)} a step)"
@@ -195,7 +231,7 @@ def _costliest(kernels: Mapping[str, KernelComparison]) -> str:
     )
 
 
-def _shape_caveat(job: ProfiledJob, rank: int) -> list[str]:
-    if job.captures[rank].kernels.has_shapes:
+def _shape_caveat(job: ProfiledJob, rank: int, names: Collection[str]) -> list[str]:
+    if any(signature.shapes for signature in job.captures[rank].kernels.operators if signature.name in names):
         return []
     return ["Shapes were not recorded, so the rank may instead have been given more work."]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trimtab.profiles import thresholds
 from trimtab.profiles.capture import Floats, HostCall
 from trimtab.profiles.detectors.host import unlaunched_idle
 from trimtab.profiles.groups import CommGroup
@@ -64,25 +65,33 @@ class Divergence:
         unlaunched = np.nansum([slow.unlaunched - fast.unlaunched for slow, fast in self.pairs[1:]])
         kernels = sum(slow.duration - fast.duration for slow, fast in self.pairs[:-1] if not slow.is_call)
         calls = sum(slow.duration - fast.duration for slow, fast in self.pairs[:-1] if slow.is_call)
-        names = ", ".join(f"{short(name)} {duration(added)}" for name, added in list(self.kernel_growth().items())[:3])
+        names = ", ".join(
+            f"{short(name)} {duration(min(added, self.lag))}" for name, added in list(self.kernel_growth().items())[:3]
+        )
         host = f"; the longest while the host was in {short(self.stall.name)}" if self.stall else ""
         parts = [
             (kernels, "in longer kernels" + (f" ({names})" if names else "")),
             (idle, "in idle gaps" + (f" (launches were late{host})" if unlaunched > idle / 2 else "")),
             (calls, "in earlier communication"),
-            (_lag(self.pairs[0]), "from before the first task that could be paired"),
+            (_lag(self.pairs[0]), "before the first task that could be paired"),
         ]
-        shown = [f"{duration(time)} {words}" for time, words in sorted(parts)[::-1] if time > _LEVEL_SHARE * self.lag]
+        # Where the rank also catches up, or streams overlap, the parts are more than the gap that is left.
+        if sum(max(time, 0) for time, _ in parts) > (1 + _LEVEL_SHARE) * self.lag:
+            causes = f", and it falls behind most {max(parts)[1].partition(' (')[0]}, making some of that up elsewhere."
+        else:
+            notable = [(time, words) for time, words in sorted(parts)[::-1] if time > _LEVEL_SHARE * self.lag]
+            shown = [f"{duration(min(time, self.lag))} {words}" for time, words in notable]
+            causes = f", and the gap is made of {' and '.join(shown)}." if shown else "."
+        tasks = len(self.pairs) - 1
         return (
             f"Rank {self.slow} reaches {self.instance} {duration(self.lag)} after rank {self.fast}. They part at "
-            f"{short(self.pairs[0][0].name)}, {len(self.pairs) - 1:,} tasks earlier"
-            + (f", and the gap is made of {' and '.join(shown)}." if shown else ".")
+            f"{short(self.pairs[0][0].name)}, {tasks:,} task{'s' * (tasks != 1)} earlier{causes}"
         )
 
 
-def find_divergence(job: ProfiledJob, slow: int, suspects: set[int]) -> Divergence | None:
-    """None unless the rank meets, and keeps waiting, a healthy peer whose kernels are known like its own."""
-    healthy = {peer for peer in job.peers(slow) if peer not in suspects and len(job.captures[peer].kernels)}
+def find_divergence(job: ProfiledJob, slow: int, peers: set[int]) -> Divergence | None:
+    """None unless the rank keeps one of the `peers` waiting, and the kernels of both are known."""
+    healthy = {peer for peer in peers if len(job.captures[peer].kernels)}
     worst = _worst_instance(job, slow, healthy) if len(job.captures[slow].kernels) else None
     if worst is None:
         return None
@@ -111,7 +120,7 @@ def _worst_instance(job: ProfiledJob, slow: int, healthy: set[int]) -> tuple[Com
     (slow_inside, slow_elsewhere), (fast_inside, fast_elsewhere) = (_times(job, groups, rank) for rank in (slow, fast))
     own_lag = fast_inside - slow_inside - (slow_elsewhere - fast_elsewhere).clip(0)
     group, instance = [(group, at) for group in groups for at in range(len(group.calls))][own_lag.argmax()]
-    return (group, instance, fast) if own_lag.max() > 0 else None
+    return (group, instance, fast) if own_lag.max() > thresholds.END_JITTER else None
 
 
 def _times(job: ProfiledJob, groups: list[CommGroup], rank: int) -> tuple[Floats, Floats]:

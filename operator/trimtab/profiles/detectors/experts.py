@@ -11,7 +11,17 @@ from trimtab.profiles.detectors.fault import Fault
 from trimtab.profiles.detectors.kernel_times import routed_work
 from trimtab.profiles.groups import EXPERT_ROLES, CommGroup
 from trimtab.profiles.job import ProfiledJob
+from trimtab.profiles.replay import Fix, Saving
 from trimtab.profiles.wording import duration, name_ranks
+
+_SERVING_ADVICE = (
+    "Record the experts' hotness and create an ExpertPlacement (or run `trimtab place`), which spreads hot experts "
+    "and gives them replicas."
+)
+_TRAINING_ADVICE = (
+    "Balance the router: raise its auxiliary loss or its bias's update rate, or cap the experts' capacity. Once the "
+    "model is served, an ExpertPlacement can spread the hot experts."
+)
 
 
 def find_expert_imbalance(job: ProfiledJob, slowdowns: Mapping[int, float]) -> Iterator[Fault]:
@@ -31,6 +41,7 @@ def find_expert_imbalance(job: ProfiledJob, slowdowns: Mapping[int, float]) -> I
             row for row in np.argsort(-surplus).tolist() if surplus[row] >= thresholds.HOT_RANK_SHARE * surplus.max()
         ]
         ranks, top = [group.ranks[row] for row in rows], rows[0]
+        passes = work[:, work.any(axis=0)]
         yield Fault(
             FindingKind.EXPERT_IMBALANCE,
             ranks,
@@ -39,12 +50,18 @@ def find_expert_imbalance(job: ProfiledJob, slowdowns: Mapping[int, float]) -> I
             [
                 f"The busiest rank of each layer spends {duration(busiest / job.steps)} a step in experts and the "
                 f"mean rank {duration(mean / job.steps)}: an imbalance of {busiest / mean:.2f}.",
-                f"Rank {ranks[0]} is the busiest in {np.count_nonzero(work.argmax(axis=0) == top):,} of "
-                f"{work.shape[1]:,} passes through a layer; its other kernels do not explain that.",
+                f"Rank {ranks[0]} is the busiest in {np.count_nonzero(passes.argmax(axis=0) == top):,} of "
+                f"{passes.shape[1]:,} passes through a layer; its other kernels do not explain that.",
             ],
-            "Record the experts' hotness and create an ExpertPlacement (or run `trimtab place`), which spreads hot "
-            "experts and gives them replicas.",
+            _TRAINING_ADVICE if job.is_training else _SERVING_ADVICE,
+            Fix(list(_evened(group, work))),
         )
+
+
+def _evened(group: CommGroup, work: Floats) -> Iterator[Saving]:
+    """Every rank's `work` [ranks, calls - 1], brought to the mean."""
+    for rank, start, surplus in zip(group.ranks, np.sort(group.start), work - work.mean(axis=0), strict=True):
+        yield Saving(rank, start[1:] - 1, surplus)
 
 
 def _expert_groups(job: ProfiledJob) -> list[CommGroup]:
@@ -53,7 +70,7 @@ def _expert_groups(job: ProfiledJob) -> list[CommGroup]:
     def plainness(group: CommGroup) -> tuple[bool, bool, bool, int]:
         exchanges = group.calls[0].kind is CallKind.EXPERT_EXCHANGE
         all_to_all = any("alltoall" in call.operation.lower().replace("_", "") for call in group.calls)
-        return exchanges, group.role in EXPERT_ROLES, all_to_all, len(group.calls)
+        return exchanges, group.role.lower() in EXPERT_ROLES, all_to_all, len(group.calls)
 
     unserved = {rank for rank, capture in job.captures.items() if routed_work(capture.kernels).any()}
     chosen = []
@@ -65,11 +82,10 @@ def _expert_groups(job: ProfiledJob) -> list[CommGroup]:
 
 
 def _work_by_layer(job: ProfiledJob, group: CommGroup) -> Floats:
-    """[ranks, passes through a layer]: expert time between one call and the next."""
+    """[ranks, calls - 1]: expert time between one call and the next."""
     work = np.zeros((len(group.ranks), len(group.calls) + 1))
     for row, rank in enumerate(group.ranks):
         kernels = job.captures[rank].kernels
         experts = kernels[routed_work(kernels)]
         np.add.at(work[row], np.searchsorted(np.sort(group.start[row]), experts.start), experts.duration)
-    work = work[:, 1:-1]  # captures do not begin and end together
-    return work[:, work.any(axis=0)]
+    return work[:, 1:-1]  # captures do not begin and end together

@@ -6,10 +6,11 @@ import numpy as np
 
 from trimtab.api.analysis.spec import FindingKind
 from trimtab.profiles import thresholds
-from trimtab.profiles.capture import Floats, RankTimeline
-from trimtab.profiles.detectors.fault import Fault
+from trimtab.profiles.capture import Capture, Floats, RankTimeline
+from trimtab.profiles.detectors.fault import Fault, from_idle_time
 from trimtab.profiles.job import ProfiledJob
 from trimtab.profiles.overlap import device_tasks, idle_before
+from trimtab.profiles.replay import Fix
 from trimtab.profiles.wording import duration
 
 _HOST_ADVICE = (
@@ -28,13 +29,21 @@ def find_idle_ranks(job: ProfiledJob) -> Iterator[Fault]:
     lead = job.excess({rank: -job.wait(rank) for rank in job.captures})
     for rank in sorted(excess, key=lambda rank: -excess[rank]):
         # Without step marks, a capture that merely ran longer has more free time too.
-        if excess[rank] > job.noise[rank] and (job.captures[rank].steps or lead[rank] > excess[rank] / 2):
+        beyond_noise = excess[rank] - _left_by_lost_tasks(job.captures[rank]) > job.noise[rank]
+        if beyond_noise and (job.captures[rank].steps or lead[rank] > excess[rank] / 2):
             typical = min((peer for peer in job.peers(rank) if peer in excess), key=lambda peer: abs(excess[peer]))
             yield _idle_rank(job, rank, typical, excess[rank])
 
 
+def _left_by_lost_tasks(capture: Capture) -> float:
+    """The most idle time in a step that may only be where tasks are missing from the profile."""
+    if not capture.lost_tasks:
+        return 0
+    return float(np.sort(idle_before(device_tasks(capture)))[-capture.lost_tasks :].sum()) / capture.step_count
+
+
 def _idle_rank(job: ProfiledJob, rank: int, peer: int, excess: float) -> Fault:
-    free = job.captures[rank].overlap.free
+    free, fix = job.captures[rank].overlap.free, Fix([from_idle_time(job, rank, excess)])
     evidence = [f"Its device is idle for {duration(free)} a step, its peers' for {duration(free - excess)}."]
     own = _late_launch_time(job, rank)
     usual = None if own is None else _late_launch_time(job, peer)
@@ -46,9 +55,9 @@ def _idle_rank(job: ProfiledJob, rank: int, peer: int, excess: float) -> Fault:
         if own - (usual or 0) < excess / 3:
             cause = f"The device of rank {rank} stands idle although its host launches in time."
             advice = "Open its timeline at the gaps: look for copies, event waits and other processes on the device."
-            return Fault(FindingKind.LATE_RANK, [rank], excess, cause, evidence, advice)
+            return Fault(FindingKind.LATE_RANK, [rank], excess, cause, evidence, advice, fix)
     cause = f"The host of rank {rank} launches kernels late, and its device waits for them."
-    return Fault(FindingKind.HOST_BOUND, [rank], excess, cause, evidence, _HOST_ADVICE)
+    return Fault(FindingKind.HOST_BOUND, [rank], excess, cause, evidence, _HOST_ADVICE, fix)
 
 
 def find_idle_job(job: ProfiledJob) -> Iterator[Fault]:
@@ -65,6 +74,8 @@ def find_idle_job(job: ProfiledJob) -> Iterator[Fault]:
             [f"Even rank {rank} is idle {share:.0%} of the time; for {duration(late)} a step, nothing was launched."],
             "Launch fewer and larger kernels: graph mode, fused operators or a larger batch. Profiling with stacks "
             "slows the host too, and a server without requests looks the same.",
+            Fix([from_idle_time(job, one, late) for one in job.captures]),
+            job_wide=True,
         )
 
 

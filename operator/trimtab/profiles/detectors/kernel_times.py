@@ -1,7 +1,7 @@
 """Sets each rank's kernels against kernels that do the same work, on other ranks and on its own."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median_low
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from trimtab.profiles import thresholds
 from trimtab.profiles.capture import Floats, KernelList, KernelSignature
 from trimtab.profiles.job import ProfiledJob
-from trimtab.profiles.names import is_expert_work
+from trimtab.profiles.names import is_attention, is_expert_work
 
 
 @dataclass
@@ -69,17 +69,24 @@ def routed_work(kernels: KernelList) -> NDArray[np.bool_]:
 
 
 def compare_kernels(
-    job: ProfiledJob, slowdowns: Mapping[int, float] | None = None
+    job: ProfiledJob, slowdowns: Mapping[int, float] | None = None, uneven: Collection[str] = ()
 ) -> dict[int, dict[str, KernelComparison]]:
-    """Kernel times by rank and name. The durations of a rank in `slowdowns` are first divided by its factor."""
+    """Kernel times by rank and name. The durations of a rank in `slowdowns` are first divided by its factor.
+
+    The kernels named in `uneven` follow the ranks' input, so they have no spikes, and are slow only beyond doubt.
+    """
     times: dict[int, dict[str, KernelComparison]] = {rank: defaultdict(KernelComparison) for rank in job.captures}
     for (operator, _), durations in _like_kernels(job).items():
+        if operator.name in uneven and is_attention(operator.name):
+            continue
         if slowdowns:
             durations = {rank: calls / slowdowns.get(rank, 1) for rank, calls in durations.items()}
         if not operator.shapes:
             durations = _called_equally_often(job, durations)
+        if operator.name in uneven:
+            durations = _evened(durations)
         if len(durations) > 1:
-            _add_excess(job, durations, {rank: times[rank][operator.name] for rank in durations})
+            _add_excess(job, durations, durations, {rank: times[rank][operator.name] for rank in durations})
         by_count: dict[int, list[int]] = defaultdict(list)
         for rank, calls in durations.items():
             by_count[len(calls)].append(rank)
@@ -90,11 +97,53 @@ def compare_kernels(
     return times
 
 
-def _like_kernels(job: ProfiledJob) -> dict[tuple[KernelSignature, int | None], dict[int, Floats]]:
-    """Durations by rank. With shapes, like kernels are found in any stage; without, only in the same one."""
+def compare_with_baseline(
+    job: ProfiledJob, baseline: ProfiledJob, uneven: Collection[str]
+) -> dict[int, dict[str, KernelComparison]]:
+    """Kernel times by rank and name, against the baseline's. Work that moves between ranks is compared in total."""
+    routed = (own.kernels[routed_work(own.kernels)].by_name() for own in job.captures.values())
+    pooled = set(uneven).union(*routed)
+    times: dict[int, dict[str, KernelComparison]] = {rank: defaultdict(KernelComparison) for rank in job.captures}
+    known = _like_kernels(baseline, pooled)
+    for key, durations in _like_kernels(job, pooled).items():
+        if before := known.get(key):
+            if key[0].name in pooled:
+                durations, before = _pooled(durations), _pooled(before)
+            _add_excess(job, durations, before, {rank: times[rank][key[0].name] for rank in durations})
+    return times
+
+
+def _pooled(durations: dict[int, Floats]) -> dict[int, Floats]:
+    """Each call as long as the mean of all ranks' calls."""
+    mean = np.concatenate(list(durations.values())).mean()
+    return {rank: np.full(len(calls), mean) for rank, calls in durations.items()}
+
+
+def _evened(durations: dict[int, Floats]) -> dict[int, Floats]:
+    """Each call as long as the usual one, but on ranks that stand out and whose shortest calls are longer than it."""
+    medians = {rank: float(np.median(calls)) for rank, calls in durations.items()}
+    usual = median_low(medians.values())
+    limit = usual + thresholds.SLOW_TYPE_SIGMAS * 1.48 * median_low(abs(time - usual) for time in medians.values())
+    slow = {rank for rank, calls in durations.items() if medians[rank] > limit and np.quantile(calls, 0.1) > usual}
+    return {rank: np.full(len(calls), medians[rank] if rank in slow else usual) for rank, calls in durations.items()}
+
+
+def _like_kernels(
+    job: ProfiledJob, pooled: Collection[str] | None = None
+) -> dict[tuple[KernelSignature, int | None], dict[int, Floats]]:
+    """Durations by rank. With shapes, like kernels are found in any stage; without, only in the same one.
+
+    Routed work is left out, unless `pooled` is given: the kernels named there are alike whatever their shapes.
+    """
     like: dict[tuple[KernelSignature, int | None], dict[int, Floats]] = defaultdict(dict)
     for rank, capture in job.captures.items():
-        kernels = capture.kernels[~routed_work(capture.kernels)]
+        kernels = capture.kernels
+        if pooled is None:
+            kernels = kernels[~routed_work(kernels)]
+        else:
+            for name, own in kernels[kernels.named(pooled.__contains__)].by_name().items():
+                like[KernelSignature(name), job.stages[rank]][rank] = own.duration.clip(1e-3)
+            kernels = kernels[~kernels.named(pooled.__contains__)]
         durations = kernels.duration[np.argsort(kernels.operator, kind="stable")]
         counts, totals = np.bincount(kernels.operator), np.bincount(kernels.operator, kernels.duration)
         ends = counts.cumsum()
@@ -111,11 +160,13 @@ def _called_equally_often(job: ProfiledJob, durations: dict[int, Floats]) -> dic
     return {rank: calls for rank, calls in durations.items() if abs(counts[rank] - usual) <= 0.05 * usual}
 
 
-def _add_excess(job: ProfiledJob, durations: dict[int, Floats], times: dict[int, KernelComparison]) -> None:
+def _add_excess(
+    job: ProfiledJob, durations: dict[int, Floats], reference: dict[int, Floats], times: dict[int, KernelComparison]
+) -> None:
     """A rank is slower only if both mean and median say so: spikes move the one, two kinds of call the other."""
-    means = {rank: float(calls.mean()) for rank, calls in durations.items()}
-    medians = {rank: float(np.sort(calls)[(len(calls) - 1) // 2]) for rank, calls in durations.items()}
-    usual_mean, usual_median = median_low(means.values()), median_low(medians.values())  # half may be slow
+    means, medians = _averages(durations)
+    usual = (means, medians) if reference is durations else _averages(reference)
+    usual_mean, usual_median = (median_low(values.values()) for values in usual)  # half may be slow
     variance = 2 * (
         thresholds.KERNEL_NOISE_SHARE**2 + (thresholds.KERNEL_NOISE_TIME / usual_mean) ** 2
     )  # of one call over another
@@ -132,6 +183,12 @@ def _add_excess(job: ProfiledJob, durations: dict[int, Floats], times: dict[int,
         if ratio >= thresholds.SLOW_SHAPE_RATIO and usual_mean * (ratio - 1) >= thresholds.SLOW_SHAPE_TIME:
             times[rank].slow_expected += expected
             times[rank].slow_excess += expected * (ratio - 1)
+
+
+def _averages(durations: dict[int, Floats]) -> tuple[dict[int, float], dict[int, float]]:
+    """Each rank's mean and lower median."""
+    means = {rank: float(calls.mean()) for rank, calls in durations.items()}
+    return means, {rank: float(np.sort(calls)[(len(calls) - 1) // 2]) for rank, calls in durations.items()}
 
 
 def _add_spikes(calls: Floats, times: list[KernelComparison], steps: int) -> None:

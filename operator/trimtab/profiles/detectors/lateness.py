@@ -9,9 +9,11 @@ import numpy as np
 from trimtab.api.analysis.spec import FindingKind
 from trimtab.profiles import thresholds
 from trimtab.profiles.capture import MAX_RANKS, CallKind, Floats
-from trimtab.profiles.detectors.fault import Fault
+from trimtab.profiles.detectors.advice import ADVICE
+from trimtab.profiles.detectors.fault import Fault, from_kernels
 from trimtab.profiles.groups import CommGroup
 from trimtab.profiles.job import ProfiledJob
+from trimtab.profiles.replay import Fix
 from trimtab.profiles.wording import duration, name_ranks, short
 
 _MAX_TIMELINES = 4
@@ -23,9 +25,7 @@ def find_late_ranks(job: ProfiledJob, explained: set[int]) -> Iterator[Fault]:
     captures = job.captures.items()
     waits_less = job.excess({rank: _opening_wait(job, rank) - job.wait(rank) for rank in job.captures})
     calls_less = job.excess({rank: -sum(call.elapsed for call in own.calls) / own.step_count for rank, own in captures})
-    computes_more = job.excess(
-        {rank: own.overlap.computing - job.waits[CallKind.EXPERT_EXCHANGE][rank] for rank, own in captures}
-    )
+    computes_more = job.excess({rank: own.overlap.computing for rank, own in captures})
     for rank in sorted(job.captures.keys() - explained):
         lead, more = min(waits_less[rank], calls_less[rank]), computes_more[rank]
         has_more_work = more > max(lead, job.noise[rank]) / 2 and len(job.captures[rank].kernels)
@@ -41,8 +41,8 @@ def find_late_ranks(job: ProfiledJob, explained: set[int]) -> Iterator[Fault]:
             advice = "Even out the ranks' input: sequence lengths, batch sizes, or work that one rank does alone."
         else:
             cause = f"Rank {rank} arrives late, and its profile does not show why."
-            advice = "Profile it again at Level1, with the CPU and NPU activities, and keep all its files."
-        yield Fault(FindingKind.LATE_RANK, [rank], lead, cause, evidence, advice)
+            advice = f"Profile it again {ADVICE[job.platform].profile_fully}, and keep all its files."
+        yield Fault(FindingKind.LATE_RANK, [rank], lead, cause, evidence, advice, Fix([from_kernels(job, rank, lead)]))
 
 
 def _opening_wait(job: ProfiledJob, rank: int) -> float:
@@ -59,7 +59,7 @@ def _opening_wait(job: ProfiledJob, rank: int) -> float:
 def unexplained_time(job: ProfiledJob, group: CommGroup) -> float:
     """What even the last profiled member spends in the group's calls in a step, beyond its busiest link's transfers."""
     pipelined = any(other.role == "pp" for other in job.groups)
-    complete = group.members and set(group.members) <= set(group.ranks)
+    complete = set(group.members) <= set(group.ranks) if group.members else job.is_complete
     if complete or not group.calls or (pipelined and group.role in _ROLES_ACROSS_STAGES):
         return 0
     links: dict[tuple[int, int], float] = defaultdict(float)
@@ -100,6 +100,7 @@ def find_unprofiled_late_ranks(job: ProfiledJob, faults: list[Fault]) -> Iterato
             f"The others wait for rank {late}, which was not profiled.",
             evidence,
             f"Profile rank {late} together with a fast rank, for several steps, and analyse again.",
+            Fix(absent_waits=by_group),
         )
 
 
@@ -133,14 +134,14 @@ def _waits_for_absent_members(job: ProfiledJob, group: CommGroup, rank: int) -> 
 
 def _follows_a_culprit(job: ProfiledJob, late: int, seen_in: CommGroup, faults: list[Fault]) -> bool:
     """Whether the rank waits, in another group, for one that is known to be slow."""
-    culprits = {rank for fault in faults for rank in fault.ranks} - set(seen_in.members)
+    culprits = {rank for fault in faults if not fault.job_wide for rank in fault.ranks} - set(seen_in.members)
     return any(late in group.members and culprits.intersection(group.members) for group in job.groups)
 
 
 def find_stage_imbalance(job: ProfiledJob, faults: list[Fault]) -> Iterator[Fault]:
     slow = {fault.ranks[0]: fault.lost for fault in faults if fault.kind is FindingKind.SLOW_COMPUTE}
     own = {
-        rank: capture.overlap.computing - job.waits[CallKind.EXPERT_EXCHANGE][rank] - slow.get(rank, 0)
+        rank: capture.overlap.computing - slow.get(rank, 0)
         for rank, capture in job.captures.items()
         if capture.overlap.computing
     }
@@ -153,11 +154,12 @@ def find_stage_imbalance(job: ProfiledJob, faults: list[Fault]) -> Iterator[Faul
         return
     heaviest, lightest = max(work, key=work.__getitem__), min(work, key=work.__getitem__)
     if work[heaviest] > thresholds.STAGE_RATIO * work[lightest] > 0:
+        even = mean(work.values())
         waited = median(job.waits[CallKind.POINT_TO_POINT][rank] for rank in by_stage[lightest])
         yield Fault(
             FindingKind.STAGE_IMBALANCE,
             list(by_stage[heaviest]),
-            work[heaviest] - mean(work.values()),
+            work[heaviest] - even,
             f"The pipeline stage of {name_ranks(by_stage[heaviest])} has the most work; no card is to blame.",
             [
                 f"It computes {duration(work[heaviest])} a step, and that of {name_ranks(by_stage[lightest])} "
@@ -166,4 +168,6 @@ def find_stage_imbalance(job: ProfiledJob, faults: list[Fault]) -> Iterator[Faul
             ],
             "Move layers from that stage to a lighter one. The last stage also holds the output layer and the loss, "
             "so it should get fewer.",
+            Fix([from_kernels(job, rank, work[stage] - even) for rank, stage in job.stages.items() if stage in work]),
+            job_wide=True,
         )

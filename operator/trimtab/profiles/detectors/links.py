@@ -17,7 +17,9 @@ from trimtab.profiles import thresholds
 from trimtab.profiles.capture import LinkTransfer
 from trimtab.profiles.detectors.fault import Fault
 from trimtab.profiles.detectors.receiver_waits import ReceiverWaits, share_booked_as_transfer
+from trimtab.profiles.groups import CommGroup
 from trimtab.profiles.job import ProfiledJob
+from trimtab.profiles.replay import Fix
 from trimtab.profiles.wording import duration, name_ranks
 
 
@@ -90,14 +92,13 @@ def measure_links(job: ProfiledJob) -> list[MeasuredLink]:
         for rank, transfers in group.transfers.items():
             made = Counter(call.operation.lower() for call in job.captures[rank].calls if call.group == group.key)
             for transfer in filter(_shows_bandwidth, transfers):
-                far = group.member(transfer.target)
-                target = LinkEnd(far, f"member {transfer.target} of {group.name}" if far is None else f"rank {far}")
+                target = _end(group, transfer.target)
                 link = links.setdefault(
                     (rank, target, transfer.transport), MeasuredLink(rank, target, transfer.transport)
                 )
                 link.megabytes += transfer.megabytes
                 link.time += transfer.milliseconds
-                waited = waits.between(rank, far, transfer.operation) if transfer.transport == "RDMA" else 0
+                waited = waits.between(rank, target.rank, transfer.operation) if transfer.transport == "RDMA" else 0
                 if waited is not None:
                     link.calls += sum(count for name, count in made.items() if name.startswith(transfer.operation))
                     alike[transfer.transport, transfer.operation].append(LinkSample(transfer, link, waited))
@@ -181,4 +182,41 @@ def _fault(job: ProfiledJob, links: list[MeasuredLink], ranks: list[int], cause:
         else "Check the link's lanes and error counters (npu-smi info -t hccs), and test it with hccl_test; "
         "if it stays slow, drain the node."
     )
-    return Fault(FindingKind.SLOW_LINK, ranks, links[0].excess / job.steps, cause, evidence, advice)
+    lost = links[0].excess / job.steps
+    return Fault(FindingKind.SLOW_LINK, ranks, lost, cause, evidence, advice, _at_usual_bandwidth(job, links))
+
+
+def _at_usual_bandwidth(job: ProfiledJob, links: list[MeasuredLink]) -> Fix:
+    """Each group's calls lose what its worst link adds to them."""
+    fix = Fix()
+    for place, group in enumerate(job.groups):
+        added = max(link.excess * _time_in(group, link) / link.time for link in links)
+        if group.calls and added:
+            least = group.elapsed.min(axis=0)
+            fix.transfers[place] = least * min(added / (least.sum() or 1), 1)
+    return fix
+
+
+def _time_in(group: CommGroup, link: MeasuredLink) -> float:
+    sent = group.transfers.get(link.source, ())
+    return sum(one.milliseconds for one in sent if _shows_bandwidth(one) and _end(group, one.target) == link.target)
+
+
+def _end(group: CommGroup, member: int) -> LinkEnd:
+    rank = group.member(member)
+    return LinkEnd(rank, f"member {member} of {group.name}" if rank is None else f"rank {rank}")
+
+
+def traffic_by_operation(job: ProfiledJob) -> dict[str, list[MeasuredLink]]:
+    """The communication matrix of each collective, as the profiler names it, with transfers of any size."""
+    links: dict[str, dict[tuple[int, LinkEnd, str], MeasuredLink]] = defaultdict(dict)
+    for group in job.groups:
+        for rank, transfers in group.transfers.items():
+            for one in transfers:
+                if one.transport != "LOCAL" and one.source != one.target and one.milliseconds:
+                    key = rank, _end(group, one.target), one.transport
+                    link = links[one.operation].setdefault(key, MeasuredLink(*key))
+                    link.megabytes += one.megabytes
+                    link.time += one.milliseconds
+    by_time = sorted(links.items(), key=lambda item: -sum(link.time for link in item[1].values()))
+    return {operation: list(own.values()) for operation, own in by_time}

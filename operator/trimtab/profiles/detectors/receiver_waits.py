@@ -6,7 +6,7 @@ import numpy as np
 
 from trimtab.profiles import thresholds
 from trimtab.profiles.capture import CallKind, Floats
-from trimtab.profiles.groups import CommGroup
+from trimtab.profiles.groups import CommGroup, clock_offset
 from trimtab.profiles.job import ProfiledJob
 
 
@@ -37,13 +37,8 @@ class ReceiverWaits:
 
 def _pipeline_wait(job: ProfiledJob, sender: int, receiver: int) -> float | None:
     """Pairs two ranks' transfers by when they end; a collective of both ranks gives the offset of their clocks."""
-    shared = next(
-        (group for group in job.groups if group.calls and sender in group.ranks and receiver in group.ranks), None
-    )
-    if shared is None:
+    if (offset := clock_offset(job.groups, sender, receiver)) is None:
         return None
-    ends = shared.start + shared.elapsed
-    offset = np.median(ends[shared.ranks.index(receiver)] - ends[shared.ranks.index(sender)])
     (sent_end, sent_elapsed), (received_end, received_elapsed) = _transfers(job, sender), _transfers(job, receiver)
     if not len(received_end):
         return None

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from trimtab.common.errors import InputError
 from trimtab.common.reading import unreadable
-from trimtab.profiles.readers import archives, ascend, kineto
+from trimtab.profiles.readers import archives, kineto
+from trimtab.profiles.readers.ascend import folder, msprof
 from trimtab.profiles.readers.files import visible_names
 from trimtab.profiles.readers.reader import CaptureSource, ProfileReader, UnusableCaptureError
 from trimtab.profiles.wording import some
 
-READERS: tuple[ProfileReader, ...] = (ascend, kineto)
+READERS: tuple[ProfileReader, ...] = (msprof, folder, kineto)
 MAX_FOLDERS = 200_000
 
 
@@ -22,13 +23,15 @@ class Discovery:
     problems: list[str] = field(default_factory=list)
 
 
-def discover(root: Path) -> Discovery:
+def discover(root: Path, apart_from: Path | None = None) -> Discovery:
     """Offer every path to the readers, and search the folders that none of them takes."""
     found, pending = Discovery(), [root]
     unusable: dict[str, list[Path]] = defaultdict(list)
     seen: set[Path] = set()
     while pending:
         path = pending.pop()
+        if apart_from and path != root and path.resolve() == apart_from.resolve():
+            continue
         if path.is_dir():
             if (real := path.resolve()) in seen:  # links are followed, but only once
                 continue

@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
-import ijson
-
 from trimtab.common.errors import InputError
 from trimtab.common.reading import MAX_FILE_BYTES, decode, open_text, parse_json, unreadable
 from trimtab.profiles.capture import MAX_RANKS
@@ -18,15 +16,10 @@ MAX_UNPACKED_BYTES = 8 << 30
 FREE_UNPACKED_BYTES = 128 << 20
 MAX_UNPACK_RATIO = 200
 """A file may always unpack to `FREE_UNPACKED_BYTES`; beyond that, only to this many times its own size."""
-MAX_NESTING = 2000
-MAX_EVENT_BYTES = 8 << 20
-MAX_DIGITS = 2000
-"""Under half of the 4,300 that Python turns into an integer, since a number may span two reads."""
 LONGEST_TIME = 1e17
 """Microseconds; a later start or a longer duration is damage."""
 
-_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
-_CUT_OFF = (ijson.JSONError, EOFError, zlib.error, gzip.BadGzipFile)
+CUT_OFF = (EOFError, zlib.error, gzip.BadGzipFile)
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, ArithmeticError, RecursionError, sqlite3.Error)
 
 
@@ -78,7 +71,7 @@ def reading(path: Path) -> Iterator[None]:
     """Whatever shows the file to be unreadable or not in its format becomes an `InputError`."""
     try:
         yield
-    except _CUT_OFF as error:
+    except CUT_OFF as error:
         raise InputError(f"{path} is cut off or damaged; copy it again.") from error
     except OSError as error:
         raise unreadable(path, error) from error
@@ -115,6 +108,14 @@ def time_of(value: Any) -> float:
     return number
 
 
+def span_of(event: dict[str, Any]) -> tuple[float, float] | None:
+    """The start and duration of a trace's event; None if either is missing or impossible."""
+    try:
+        return time_of(event["ts"]), time_of(event["dur"])
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+
+
 def rank_of(value: Any) -> int:
     number = float(value)
     if number % 1 or not 0 <= number <= MAX_RANKS:
@@ -122,45 +123,6 @@ def rank_of(value: Any) -> int:
     return int(number)
 
 
-class _GuardedJson:
-    """A file as clean UTF-8 for ijson. Deep nesting, an endless value and an endless integer count as damage.
-
-    ijson's cost grows with the square of the first two, and the third crashes the process.
-    """
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._text = open_text(file, errors="replace")  # call stacks hold paths in any encoding
-        self._since_an_end = 0
-
-    def read(self, size: int) -> bytes:
-        chunk = self._text.read(size).encode()
-        ends = chunk.count(b"}")
-        self._since_an_end = 0 if ends else self._since_an_end + len(chunk)
-        deeper = chunk.count(b"{") + chunk.count(b"[") - chunk.count(b"]") - ends
-        endless_integer = b"0" * MAX_DIGITS in chunk.translate(_DIGITS_TO_ZERO)
-        if deeper > MAX_NESTING or self._since_an_end > MAX_EVENT_BYTES or endless_integer:
-            raise ijson.JSONError("past a limit")
-        return chunk
-
-
 def read_head(path: Path, size: int = 1 << 16) -> str:
     with reading(path), open_plain(path) as file:
         return open_text(file, errors="replace").read(size)
-
-
-def stream_values(path: Path, prefix: str, warnings: list[str]) -> Iterator[Any]:
-    """The JSON values under an ijson prefix, one at a time. A file that is cut off gives what it has, and a warning."""
-    count = 0
-    with open_plain(path) as file:
-        try:
-            for value in ijson.items(_GuardedJson(file), prefix):
-                count += 1
-                yield value
-        except _CUT_OFF:
-            warnings.append(f"{path} is cut off or damaged after {count:,} events; only those were used.")
-
-
-def stream_events(path: Path, warnings: list[str]) -> Iterator[dict[str, Any]]:
-    """The events of a Chrome trace, be it a bare array or an object with `traceEvents`."""
-    bare = read_head(path).lstrip().startswith("[")
-    return stream_values(path, "item" if bare else "traceEvents.item", warnings)

@@ -33,5 +33,6 @@ def read_rank_table(path: Path) -> dict[int, Location]:
 def _locations(table: Any) -> Iterator[Location]:
     for server in table["server_list"]:
         node = printable(str(server.get("server_name") or server["server_id"]))[:253]
+        host = printable(str(server.get("container_ip") or ""))[:253] or None
         for device in server["device"]:
-            yield Location(rank=rank_of(device["rank_id"]), node=node, device=rank_of(device["device_id"]))
+            yield Location(rank=rank_of(device["rank_id"]), node=node, device=rank_of(device["device_id"]), host=host)

@@ -8,12 +8,14 @@ from trimtab.profiles.capture import Capture
 
 
 class CaptureSource(NamedTuple):
-    """One rank's capture, found but not yet read."""
+    """A capture, found but not yet read."""
 
     path: Path
     rank: int | None
     """None if only reading the capture tells."""
-    read: Callable[[], Capture]
+    read: Callable[[], list[Capture]]
+    merged: bool = False
+    """Whether it holds all ranks. Such a file is used only if the ranks' own are absent."""
 
 
 class UnusableCaptureError(Exception):

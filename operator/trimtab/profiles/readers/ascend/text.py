@@ -3,19 +3,25 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trimtab.common.delimited import Columns, parse_columns
 from trimtab.common.errors import InputError
 from trimtab.profiles.capture import Capture, Floats, KernelList, KernelSignature
 from trimtab.profiles.names import hccl_call, is_hccl_helper
-from trimtab.profiles.readers.ascend_summaries import MatrixCell, add_steps, operator_of, steps_of, transfers_of
+from trimtab.profiles.readers.ascend.summaries import MatrixCell, add_steps, operator_of, step_name, transfers_of
 from trimtab.profiles.readers.files import LONGEST_TIME, load_json, load_text, time_of
 
 _DETAILS = ("Type", "Input Shapes", "Input Data Types", "Output Shapes")
+_MSPROF_COLUMNS = {"Op Name": "Name", "OP Type": "Type", "Task Start Time": "Start Time", "Task Duration": "Duration"}
+"""msprof's op_summary.csv is the same table under other headings."""
+_SUM = re.compile(r"|(grand |sub)?total|sum|mean|average|count|合计|总计|平均值?", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"(0|\d{4,}),\d+|\d+,(\d{1,2}|\d{4,})")
 _PADDED = re.compile(r", | ,|^,*$")
 _NUMBER_OR_ABSENT = re.compile(r"[\d.]*|N/A")
 _ROUNDED_START = re.compile(r"\d[.,]\d{1,12}[eE]\+\d\d")
@@ -23,7 +29,7 @@ _STEP_PARTS = ("Computing", "Communication(Not Overlapped)", "Overlapped", "Free
 
 
 def add_tasks(capture: Capture, path: Path) -> None:
-    table = _kernel_table(path)
+    table = _with_rows(_without_sums(_kernel_table(path)))
     if _ROUNDED_START.fullmatch(first := table.text("Start Time(us)")[0].strip()):
         raise InputError(f"{path}: a spreadsheet has rounded its start times, as in {first}; give the original file.")
     names, start, duration = table.text("Name"), _times(table, "Start Time(us)"), _times(table, "Duration(us)")
@@ -39,13 +45,27 @@ def add_tasks(capture: Capture, path: Path) -> None:
 
     calls = (hccl_call(names[at], float(start[at]), float(duration[at])) for at in np.flatnonzero(is_call).tolist())
     capture.calls = list(dict.fromkeys(filter(None, calls)))
-    capture.steps = steps_of(table.text("Step Id") if "Step Id" in table else ())
+    if "Step Id" in table:
+        capture.marks = _marks(np.array(table.text("Step Id"))[start > 0], start[start > 0])
+
+
+def _marks(steps: NDArray[np.str_], start: Floats) -> dict[str, tuple[float, float]]:
+    """Each step reaches to the nearest rows that are not its own; the list may lack tasks that other files have."""
+    marks = {}
+    for step in filter(step_name, np.unique(steps).tolist()):
+        own, others = start[steps == step], start[steps != step]
+        first = own.min() if (others < own.min()).any() else 0
+        marks[step_name(step)] = first, own.max() if (others > own.max()).any() else LONGEST_TIME
+    return marks
 
 
 def _kernel_table(path: Path) -> Columns:
     """These files are most of a profile. As the profiler writes them, numpy reads them three times faster."""
     text = load_text(path)
     required, optional = ("Name", "Start Time(us)", "Duration(us)"), ("Step Id", *_DETAILS)
+    if "Task Start Time(us)" in text[:2000]:
+        for theirs, ours in _MSPROF_COLUMNS.items():
+            text = text.replace(theirs, ours, 1)
     header, *rows = text.rstrip("\n").split("\n")
     places = {name: place for place, name in enumerate(header.split(",")) if name in required + optional}
     if rows and places.keys() >= set(required) and header not in rows and not _PADDED.search(rows[0]):
@@ -56,7 +76,23 @@ def _kernel_table(path: Path) -> Columns:
                 return Columns(
                     path, ",", list(range(2, len(rows) + 2)), dict(zip(places, cells.T.tolist(), strict=True))
                 )
-    return _with_rows(parse_columns(text, path, required, optional))
+    return parse_columns(text, path, required, optional)
+
+
+def _without_sums(table: Columns) -> Columns:
+    """Less the rows that a spreadsheet added. Kernels may be called Sum or Mean, but they have a type and a start."""
+    names, starts = table.text("Name"), table.text("Start Time(us)")
+    types = table.text("Type") if "Type" in table else starts
+    sums = {
+        row
+        for row, (name, start, kind) in enumerate(zip(names, starts, types, strict=True))
+        if not (name and start and kind) and _SUM.fullmatch(name.strip())
+    }
+    if not sums:
+        return table
+    kept = [row for row in range(len(table)) if row not in sums]
+    cells = {name: [column[row] for row in kept] for name, column in table.cells.items()}
+    return replace(table, lines=[table.lines[row] for row in kept], cells=cells)
 
 
 def add_step_times(capture: Capture, path: Path) -> None:
@@ -98,7 +134,7 @@ def add_matrix(capture: Capture, path: Path) -> None:
 
 def _steps(document: dict[str, Any]) -> frozenset[str]:
     """The keys of a communication file are `step5` and so on, or a bare `step`."""
-    return steps_of(key.removeprefix("step") for key in document)
+    return frozenset(key.removeprefix("step") for key in document) - {""}
 
 
 def _entries(document: dict[str, Any]) -> Iterator[tuple[str, str, Any]]:
@@ -112,6 +148,9 @@ def _entries(document: dict[str, Any]) -> Iterator[tuple[str, str, Any]]:
 
 
 def _times(table: Columns, column: str) -> Floats:
+    cells = table.text(column)
+    if "," in "".join(cells) and any(map(_DECIMAL_COMMA.fullmatch, cells)):  # then 53,841 is no thousands either
+        table = replace(table, cells={column: [c if "." in c else c.replace(",", ".") for c in cells]})
     values = table.numbers(column)
     if len(wrong := np.flatnonzero((values < 0) | (values >= LONGEST_TIME))):
         line, value = table.lines[wrong[0]], table.text(column)[wrong[0]]

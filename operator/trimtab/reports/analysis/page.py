@@ -1,7 +1,8 @@
 """The report of a ProfileAnalysis."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +11,18 @@ from markupsafe import Markup
 from trimtab.api.analysis.spec import AnalysisSummary, Location
 from trimtab.profiles.capture import CallKind
 from trimtab.profiles.detectors.divergence import DeviceTask, Divergence
-from trimtab.profiles.detectors.links import MeasuredLink
-from trimtab.profiles.diagnosis import Diagnosis
+from trimtab.profiles.detectors.links import MeasuredLink, traffic_by_operation
+from trimtab.profiles.diagnosis import Diagnosis, RankPair
 from trimtab.profiles.job import ProfiledJob
 from trimtab.profiles.wording import duration, name_places, name_ranks, short
 from trimtab.reports import charts
+from trimtab.reports.analysis.text import difference_rows, time_a_step
 from trimtab.reports.charts import Series, TimelineBar
 from trimtab.reports.page import render
 
 MAX_FINDINGS = 30
-MAX_GROUPS = 12
+MAX_COLLECTIVES = 16
+MAX_OPERATIONS = 6
 MAX_MATRIX_RANKS = 2048
 _CLOSE_UP_TASKS = 12
 
@@ -37,8 +40,21 @@ class DivergenceView(NamedTuple):
     close_up: Markup | None
 
 
+class OperationMatrices(NamedTuple):
+    operation: str
+    megabytes: float
+    """Over all links, in a step."""
+    bandwidth: Markup
+    size: Markup | None
+    time: Markup | None
+
+
 def render_report(
-    summary: AnalysisSummary, diagnosis: Diagnosis, locations: Mapping[int, Location], warnings: Sequence[str]
+    summary: AnalysisSummary,
+    diagnosis: Diagnosis,
+    pair: RankPair | None,
+    locations: Mapping[int, Location],
+    warnings: Sequence[str],
 ) -> bytes:
     job = diagnosis.job
     return render(
@@ -48,10 +64,15 @@ def render_report(
         warnings=warnings,
         divergences=[_view(divergence) for divergence in diagnosis.divergences],
         waits=_waits(job),
-        groups=_groups(job),
+        collectives=_collectives(job),
         overlap=_overlap(job, locations),
-        matrix=_matrix(diagnosis.links, relative=False),
-        relative_matrix=_matrix([link for link in diagnosis.links if link.compared], relative=True),
+        pair=pair and pair.divergence and _view(pair.divergence),
+        matrix=_matrix(diagnosis.links, lambda link: link.bandwidth, _bandwidth),
+        relative_matrix=_extra_time_matrix(diagnosis.links),
+        operations=_operation_matrices(job),
+        difference_rows=difference_rows,
+        size=_size,
+        time_a_step=partial(time_a_step, summary),
         duration=duration,
         name_ranks=name_ranks,
         name_places=name_places,
@@ -69,14 +90,25 @@ def _waits(job: ProfiledJob) -> Markup:
     return charts.stacked_bars([f"rank {rank}" for rank in job.captures], series, show=duration)
 
 
-def _groups(job: ProfiledJob) -> list[tuple[str, ...]]:
+def _collectives(job: ProfiledJob) -> list[tuple[str, ...]]:
+    """A row for each group and operation; those in which members wait longest come first."""
     rows = []
     for group in job.groups:
-        if group.calls and len(group.ranks) > 1:
-            caused_wait, last = max((caused_wait, rank) for rank, caused_wait in group.caused_waits.items())
-            cells = (group.name, name_ranks(group.ranks), f"{len(group.calls):,}", f"rank {last}")
-            rows.append((caused_wait, (*cells, duration(caused_wait / job.steps))))
-    return [cells for _, cells in sorted(rows, reverse=True)[:MAX_GROUPS]]
+        for operation, own in group.by_operation().items():
+            waited, last = max((wait, rank) for rank, wait in own.caused_waits.items())
+            megabytes = np.mean([call.megabytes for call in own.calls])
+            transfer = float(own.elapsed.min(axis=0).sum())
+            cells = (
+                f"{short(operation)}, {group.name}",
+                name_ranks(group.ranks),
+                f"{len(own.calls):,}",
+                _size(float(megabytes)) if megabytes else "",
+                duration(transfer / job.steps),
+                f"rank {last}" if waited else "",
+                duration(waited / job.steps),
+            )
+            rows.append((waited, transfer, cells))
+    return [cells for *_, cells in sorted(rows, reverse=True)[:MAX_COLLECTIVES]]
 
 
 def _overlap(job: ProfiledJob, locations: Mapping[int, Location]) -> Markup:
@@ -96,10 +128,42 @@ def _overlap(job: ProfiledJob, locations: Mapping[int, Location]) -> Markup:
     )
 
 
-def _matrix(links: Sequence[MeasuredLink], *, relative: bool) -> Markup | None:
-    """Bandwidth, or time over that of like links."""
+def _bandwidth(value: float) -> str:
+    return f"{value:.1f} GB/s"
+
+
+def _size(megabytes: float) -> str:
+    return f"{megabytes:,.1f} MB" if megabytes >= 1 else f"{megabytes * 1e3:.3g} kB"
+
+
+def _extra_time_matrix(links: Sequence[MeasuredLink]) -> Markup | None:
+    compared = [link for link in links if link.compared]
+    return _matrix(compared, lambda link: link.compared / link.expected - 1, "{:+.0%}".format, least_top=0.25)
+
+
+def _operation_matrices(job: ProfiledJob) -> list[OperationMatrices]:
+    return [
+        OperationMatrices(
+            operation,
+            sum(link.megabytes for link in links) / job.steps,
+            bandwidth,
+            _matrix(links, lambda link: link.megabytes / job.steps, _size),
+            _matrix(links, lambda link: link.time * 1e3 / job.steps, duration),
+        )
+        for operation, links in list(traffic_by_operation(job).items())[:MAX_OPERATIONS]
+        if (bandwidth := _matrix(links, lambda link: link.bandwidth, _bandwidth))
+    ]
+
+
+def _matrix(
+    links: Sequence[MeasuredLink],
+    value: Callable[[MeasuredLink], float],
+    show: Callable[[float], str],
+    least_top: float = 0,
+) -> Markup | None:
+    """One `value` of each link, by sender and receiver, on a scale from zero."""
     values = {
-        (link.source, link.target.rank): link.compared / link.expected if relative else link.bandwidth
+        (link.source, link.target.rank): value(link)
         for link in sorted(links, key=lambda link: link.megabytes)
         if link.target.rank is not None
     }
@@ -111,16 +175,8 @@ def _matrix(links: Sequence[MeasuredLink], *, relative: bool) -> Markup | None:
     grid[
         np.searchsorted(sources, [ends[0] for ends in values]), np.searchsorted(targets, [ends[1] for ends in values])
     ] = list(values.values())
-    top = max(values.values())
-    return charts.heat_map(
-        grid,
-        sources,
-        targets,
-        x_title="to rank",
-        y_title="from rank",
-        show=(lambda ratio: f"{ratio - 1:+.0%}") if relative else (lambda bandwidth: f"{bandwidth:.1f} GB/s"),
-        limits=(1, max(top, 1.25)) if relative else (0, top),
-    )
+    limits = 0, max(*values.values(), least_top)
+    return charts.heat_map(grid, sources, targets, x_title="to rank", y_title="from rank", show=show, limits=limits)
 
 
 def _view(divergence: Divergence) -> DivergenceView:

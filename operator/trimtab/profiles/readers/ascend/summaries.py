@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from trimtab.profiles import thresholds
 from trimtab.profiles.capture import Capture, KernelSignature, LinkTransfer, Membership, StepBreakdown
 from trimtab.profiles.names import group_hash, hccl_call
-from trimtab.profiles.overlap import mean_overlap
 from trimtab.profiles.readers.files import rank_of, time_of
 from trimtab.profiles.wording import short
 
@@ -33,16 +32,13 @@ def operator_of(name: str, kind: str | None, shapes: str | None, *more_shapes: s
     return KernelSignature(name if kind in _ABSENT else str(kind), tensors)
 
 
-def steps_of(cells: Iterable[Any]) -> frozenset[str]:
-    return frozenset(str(cell).removesuffix(".0") for cell in set(cells) - _ABSENT)
+def step_name(cell: Any) -> str:
+    return "" if cell in _ABSENT else str(cell).removesuffix(".0")
 
 
 def add_steps(capture: Capture, rows: Iterable[tuple[Any, ...]]) -> None:
     """Rows of step, computing, exposed communication, hidden communication and free time."""
-    steps = [(step, StepBreakdown(*map(time_of, times))) for step, *times in rows]
-    if steps:
-        capture.overlap = mean_overlap([overlap for _, overlap in steps])
-        capture.steps = steps_of(step for step, _ in steps) or capture.steps
+    capture.reported = [(step_name(step), StepBreakdown(*map(time_of, times))) for step, *times in rows]
 
 
 def add_metadata(capture: Capture, metadata: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Reads the SQLite form: ascend_pytorch_profiler_N.db, and the summaries in analysis.db."""
+"""Reads the SQLite form: the main database, such as ascend_pytorch_profiler_N.db, and the summaries in analysis.db."""
 
 import json
 import sqlite3
@@ -10,10 +10,11 @@ from typing import Any
 
 from trimtab.profiles.capture import SHORTEST_KEPT, Capture, HostCall, KernelList, NotifyWait, RankTimeline
 from trimtab.profiles.names import group_hash, hccl_call, is_hccl_helper
-from trimtab.profiles.readers.ascend_summaries import MatrixCell, add_metadata, add_steps, operator_of, transfers_of
+from trimtab.profiles.readers.ascend.summaries import MatrixCell, add_metadata, add_steps, operator_of, transfers_of
 from trimtab.profiles.readers.files import gunzip, is_gzipped, rank_of, reading, time_of
 
 _SPAN = "startNs / 1e3, (endNs - startNs) / 1e3"
+_TIMED = "endNs - startNs >= 0 AND startNs - 0 >= 0"
 _LONG = f"endNs - startNs >= {SHORTEST_KEPT * 1e3}"
 
 
@@ -54,8 +55,10 @@ def add_identity(capture: Capture, path: Path) -> None:
 def _add_identity(capture: Capture, database: _Database) -> None:
     for (host,) in database.select("hostName", "HOST_INFO"):
         capture.host = str(host)
-    for rank, device in database.select("rankId, deviceId", "RANK_DEVICE_MAP", where="rankId >= 0"):
-        capture.rank, capture.device = rank_of(rank) if capture.rank is None else capture.rank, int(device)
+    for rank, device in database.select("rankId, deviceId", "RANK_DEVICE_MAP"):
+        capture.device = int(device) if int(device) >= 0 else capture.device
+        if capture.rank is None and int(rank) >= 0:
+            capture.rank = rank_of(rank)
     wanted = "name IN ('parallel_group_info', 'distributed_args')"
     add_metadata(
         capture, {key: json.loads(text) for key, text in database.select("name, value", "META_DATA", where=wanted)}
@@ -70,16 +73,26 @@ def add_tasks(capture: Capture, path: Path) -> None:
         kernels = KernelList.of(
             (operator_of(text[name], *map(text.get, details)), time_of(start), time_of(duration))
             for start, duration, name, *details in database.select(
-                columns, "COMPUTE_TASK_INFO", "TASK", using="globalTaskId"
+                columns, "COMPUTE_TASK_INFO", "TASK", using="globalTaskId", where=_TIMED
             )
         )
         capture.kernels = kernels[~kernels.named(is_hccl_helper)]
         calls = (
             hccl_call(text[name], time_of(start), time_of(elapsed), group_hash(text[group]))
-            for start, elapsed, name, group in database.select(f"{_SPAN}, opName, groupName", "COMMUNICATION_OP")
+            for start, elapsed, name, group in database.select(
+                f"{_SPAN}, opName, groupName", "COMMUNICATION_OP", where=_TIMED
+            )
         )
         capture.calls = list(filter(None, calls))
-        capture.steps = frozenset(str(step) for (step,) in database.select("id", "STEP_TIME"))
+        capture.lost_tasks = sum(
+            count
+            for table in ("TASK", "COMMUNICATION_OP")
+            for (count,) in database.select("count(*)", table, where=f"({_TIMED}) IS NOT 1")
+        )
+        marks = database.select("id, startNs / 1e3, coalesce(endNs, 1e20) / 1e3", "STEP_TIME")
+        capture.marks = {str(step): (float(start), float(end)) for step, start, end in marks}
+        if capture.marks:  # torch's own times, since CANN launches from a queue and may do so after the step's end
+            capture.launches = _launches(database, _cann_launches(database) | _torch_launches(database))
 
 
 def add_step_times(capture: Capture, path: Path) -> None:
@@ -107,12 +120,6 @@ def add_matrix(capture: Capture, path: Path) -> None:
 def read_timeline(path: Path) -> RankTimeline:
     with _opened(path) as database:
         text = database.strings()
-        issued = dict(database.select("connectionId, startNs / 1e3", "CANN_API")) or _torch_launches(database)
-        started = [
-            row
-            for table in ("TASK", "COMMUNICATION_OP")
-            for row in database.select("connectionId, startNs / 1e3", table)
-        ]
         waits = database.select(
             f"{_SPAN}, dstRank, COMMUNICATION_TASK_INFO.taskType",
             "COMMUNICATION_TASK_INFO",
@@ -121,7 +128,7 @@ def read_timeline(path: Path) -> RankTimeline:
             where=_LONG,
         )
         return RankTimeline(
-            launches={time_of(start): time_of(issued[launch]) for launch, start in started if launch in issued},
+            launches=_launches(database, _cann_launches(database) or _torch_launches(database)),
             host_calls=[
                 HostCall(time_of(start), time_of(duration), text.get(name, "?"))
                 for table in ("PYTORCH_API", "CANN_API")
@@ -138,8 +145,21 @@ def read_timeline(path: Path) -> RankTimeline:
         )
 
 
+def _launches(database: _Database, issued: dict[int, float]) -> dict[float, float]:
+    """When each task was issued, by its start."""
+    return {
+        time_of(start): time_of(issued[launch])
+        for table in ("TASK", "COMMUNICATION_OP")
+        for launch, start in database.select("connectionId, startNs / 1e3", table, where=_TIMED)
+        if launch in issued
+    }
+
+
+def _cann_launches(database: _Database) -> dict[int, float]:
+    return dict(database.select("connectionId, startNs / 1e3", "CANN_API"))
+
+
 def _torch_launches(database: _Database) -> dict[int, float]:
-    """For captures without CANN's own launches."""
     where = "PYTORCH_API.connectionId = CONNECTION_IDS.id AND type = 50001"
     return dict(
         database.select("CONNECTION_IDS.connectionId, startNs / 1e3", "PYTORCH_API", "CONNECTION_IDS", where=where)

@@ -13,7 +13,8 @@ from trimtab.profiles.capture import (
     RankTimeline,
 )
 from trimtab.profiles.names import hccl_call, is_hccl_helper
-from trimtab.profiles.readers.files import reading, stream_events, time_of
+from trimtab.profiles.readers.chrome_trace import ChromeTrace
+from trimtab.profiles.readers.files import reading, span_of, time_of
 
 _LAUNCH_FLOWS = {"HostToDevice", "async_npu"}
 _HOST_CATEGORIES = {"cpu_op", "python_function", "GC"}
@@ -25,7 +26,7 @@ def read_timeline(path: Path) -> RankTimeline:
     issued: dict[tuple[str, Any], float] = {}
     started: list[tuple[tuple[str, Any], float]] = []
     with reading(path):
-        for event in stream_events(path, timeline.warnings):
+        for event in ChromeTrace(path, timeline.warnings):
             phase, arguments = event.get("ph"), event.get("args") or {}
             if phase == "s" and event.get("cat") in _LAUNCH_FLOWS:
                 issued[event["cat"], event["id"]] = time_of(event["ts"])
@@ -58,17 +59,22 @@ def _keep_if_long(event: dict[str, Any], timeline: RankTimeline) -> None:
 
 def add_tasks(capture: Capture, path: Path) -> None:
     """Kernels and calls, for a capture that has nothing but its timeline."""
-    kernels, steps = [], set()
-    for event in stream_events(path, capture.warnings):
+    kernels = []
+    for event in ChromeTrace(path, capture.warnings):
         if event.get("ph") != "X":
             continue
-        name, core = str(event["name"]), str((event.get("args") or {}).get("Task Type"))
-        if name.startswith("ProfilerStep#"):
-            steps.add(name.partition("#")[2])
+        name, core = str(event.get("name")), str((event.get("args") or {}).get("Task Type"))
+        is_kernel = core.startswith(_KERNEL_CORES) and not is_hccl_helper(name)
+        if not (span := span_of(event)):
+            capture.lost_tasks += is_kernel or name.startswith("hcom_")
+        elif name.startswith("ProfilerStep#"):
+            capture.marks[name.partition("#")[2]] = span[0], sum(span)
         elif name == "Notify_Wait":
             capture.has_notify_waits = True
-        elif core.startswith(_KERNEL_CORES) and not is_hccl_helper(name):
-            kernels.append((KernelSignature(name), time_of(event["ts"]), time_of(event["dur"])))
-        elif name.startswith("hcom_") and (call := hccl_call(name, time_of(event["ts"]), time_of(event["dur"]))):
+        elif is_kernel:
+            kernels.append((KernelSignature(name), *span))
+        elif name.startswith("hcom_") and (call := hccl_call(name, *span)):
             capture.calls.append(call)
-    capture.kernels, capture.steps = KernelList.of(kernels), frozenset(steps)
+    capture.kernels = KernelList.of(kernels)
+    if capture.marks:
+        capture.launches = read_timeline(path).launches

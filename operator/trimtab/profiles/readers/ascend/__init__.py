@@ -1,0 +1,1 @@
+"""The output of the Ascend profilers: those of torch_npu and MindSpore, and msprof itself."""

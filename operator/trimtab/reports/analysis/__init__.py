@@ -1,0 +1,1 @@
+"""The results of a ProfileAnalysis: for a terminal, as a page, and as JSON."""
