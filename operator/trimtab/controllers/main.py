@@ -62,7 +62,8 @@ class Operator:
         for namespace in self._settings.namespaces or [None]:
             for kind, selector, affected in self._reconciler.watches:
                 wake = partial(self._wake, affected)
-                self._start(f"watch of {kind.plural}", follow, self._client, kind, namespace, selector, wake)
+                arguments = (self._client, kind, namespace, selector, wake, self._reconciler.wake_all)
+                self._start(f"watch of {kind.plural}", follow, *arguments)
         asyncio.run(self._watcher.run(self._settings.namespaces))
         self._reconciler.queue.close()
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
@@ -13,6 +14,7 @@ from trimtab.common.errors import TrimtabError
 
 Object = dict[str, Any]
 FIELD_MANAGER = "trimtab"
+PAGE_SIZE = 500
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 
@@ -32,15 +34,18 @@ CRD = Kind("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourc
 EVENT = Kind("Event", "v1", "events")
 JOB = Kind("Job", "batch/v1", "jobs")
 LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases")
+DISRUPTION_BUDGET = Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets")
 POD = Kind("Pod", "v1", "pods")
 
 
 class ApiError(TrimtabError):
     """The API server refused a request, or (with `code` 0) could not be reached."""
 
-    def __init__(self, code: int, message: str) -> None:
+    def __init__(self, code: int, message: str, retry_after: int = 0) -> None:
         super().__init__(message)
         self.code = code
+        self.retry_after = retry_after
+        """The seconds that the server asked us to wait."""
 
 
 class Client:
@@ -81,11 +86,16 @@ class Client:
     def get(self, kind: Kind, namespace: str | None, name: str) -> Object | None:
         return self._unless_missing("GET", kind.path(namespace, name))
 
-    def list(self, kind: Kind, namespace: str | None, labels: Mapping[str, str] | None = None) -> list[Object]:
-        """List the objects with these labels. A kind that is not installed has none."""
-        selector = ",".join(f"{key}={value}" for key, value in (labels or {}).items())
-        found = self._unless_missing("GET", kind.path(namespace), labelSelector=selector)
-        return [item | {"kind": kind.name} for item in found["items"]] if found else []
+    def list(self, kind: Kind, namespace: str | None, labels: Mapping[str, str | None] | None = None) -> list[Object]:
+        """List the objects with these labels, where None is any value. A kind that is not installed has none."""
+        selector = ",".join(key if value is None else f"{key}={value}" for key, value in (labels or {}).items())
+        query, items = {"labelSelector": selector, "limit": str(PAGE_SIZE)}, []
+        while page := self._unless_missing("GET", kind.path(namespace), **query):
+            items += [item | {"kind": kind.name} for item in page["items"]]
+            if not (token := page["metadata"].get("continue")):
+                break
+            query["continue"] = token
+        return items
 
     def create(self, kind: Kind, body: Object) -> Object:
         path = kind.path(body["metadata"].get("namespace"))
@@ -108,6 +118,15 @@ class Client:
         ]
         path = f"{kind.path(metadata.get('namespace'), metadata['name'])}/{subresource}".rstrip("/")
         return self._json("PATCH", path, operations, "application/json-patch+json")
+
+    def annotate(self, kind: Kind, found: Object, annotations: Mapping[str, str]) -> None:
+        """Add annotations to an object, if it is still there."""
+        path = kind.path(found["metadata"].get("namespace"), found["metadata"]["name"])
+        try:
+            self._json("PATCH", path, {"metadata": {"annotations": annotations}}, "application/merge-patch+json")
+        except ApiError as error:
+            if error.code != 404:
+                raise
 
     def delete(self, kind: Kind, found: Object) -> None:
         """Delete this very object, and never a namesake that has taken its place."""
@@ -163,13 +182,20 @@ class Client:
             auth_settings=["BearerToken"],
         )
         timeouts = (min(self._timeout, 10), timeout or self._timeout)
-        try:
-            response = self._api.call_api(method, url, all_headers, body, _request_timeout=timeouts).response
-        except (urllib3.exceptions.HTTPError, kubernetes.client.ApiException) as error:
-            raise ApiError(0, f"Cannot reach the API server at {self.configuration.host}: {error}") from error
-        if response.status >= 400:
-            raise ApiError(response.status, _refusal(self._read(response)))
-        return response
+        patience = self._timeout / 3
+        while True:
+            try:
+                response = self._api.call_api(method, url, all_headers, body, _request_timeout=timeouts).response
+            except (urllib3.exceptions.HTTPError, kubernetes.client.ApiException) as error:
+                raise ApiError(0, f"Cannot reach the API server at {self.configuration.host}: {error}") from error
+            if response.status < 400:
+                return response
+            asked = response.headers.get("Retry-After", "")
+            refusal = ApiError(response.status, _refusal(self._read(response)), int(asked) if asked.isdecimal() else 0)
+            # A throttled request was not carried out, so it is safe to send again. A long wait is the caller's.
+            if refusal.code != 429 or (patience := patience - max(1, refusal.retry_after)) < 0:
+                raise refusal
+            time.sleep(max(1, refusal.retry_after))
 
     def _read(self, response: Any) -> bytes:
         try:

@@ -12,11 +12,21 @@ from trimtab.kube.client import ApiError, Client, Kind, Object
 
 log = logging.getLogger(__name__)
 
+_VERSION_UNKNOWN = (404, 410, 504)  # the kind was removed, or the version is too old, or too new for a restored etcd
+
 
 def follow(
-    client: Client, kind: Kind, namespace: str | None, selector: str, on_change: Callable[[Object], None]
+    client: Client,
+    kind: Kind,
+    namespace: str | None,
+    selector: str,
+    on_change: Callable[[Object], None],
+    on_gap: Callable[[], None],
 ) -> None:
-    """Call `on_change` for every object that exists, and for each change from then on."""
+    """Call `on_change` for every object that exists, and for each change from then on.
+
+    `on_gap` is called when changes were lost, since what was deleted meanwhile is never reported.
+    """
     since = ""
     while True:
         try:
@@ -27,8 +37,9 @@ def follow(
                 if event["type"] != "BOOKMARK":
                     on_change(event["object"])
         except ApiError as error:
-            if error.code:  # too old a version, most likely; a mere broken connection resumes where it was
+            if since and error.code in _VERSION_UNKNOWN:  # after any other error it resumes where it was
                 since = ""
+                on_gap()
             if error.code not in (404, 410):
                 log.warning("Watching %s: %s", kind.plural, error)
-            time.sleep(30 if error.code in (403, 404) else 2)
+            time.sleep(max(error.retry_after, 30 if error.code in (403, 404) else 2))

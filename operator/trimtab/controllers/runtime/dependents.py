@@ -20,6 +20,10 @@ class Dependents:
         with self._lock:
             self._config_maps.pop(key, None)
 
+    def resources(self) -> list[Key]:
+        with self._lock:
+            return list(self._config_maps)
+
     def of_config_map(self, found: Object) -> list[Key]:
         namespace, name = found["metadata"]["namespace"], found["metadata"]["name"]
         with self._lock:

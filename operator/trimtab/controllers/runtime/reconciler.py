@@ -21,7 +21,7 @@ from trimtab.controllers.runtime.queue import Queue
 from trimtab.controllers.runtime.settings import Settings
 from trimtab.controllers.runtime.status import save_status
 from trimtab.controllers.runtime.workers import Workers
-from trimtab.kube.client import CONFIG_MAP, JOB, Client, Object
+from trimtab.kube.client import CONFIG_MAP, JOB, ApiError, Client, Object
 from trimtab.kube.conditions import Reason, Unfinished, Verdict
 from trimtab.kube.events import Event
 from trimtab.kube.ownership import Key, api_kind
@@ -52,13 +52,17 @@ class Reconciler:
                 state, delay = self._pass(key)
             except Exception as error:
                 log.error("%s: %s", key, error, exc_info=not isinstance(error, TrimtabError))
-                state, delay = "retrying", self._back_off(key)
+                state, delay = "retrying", self._back_off(key, error)
             if state not in ("retrying", "working"):  # work that fails each time passes through both
                 del self._errors_in_a_row[key]
             metrics.count_reconcile(key.kind, state, time.monotonic() - started)
             if delay is not None:
                 self.queue.add(key, delay)
             self.queue.finish(key)
+
+    def wake_all(self) -> None:
+        for key in self.dependents.resources():
+            self.queue.add(key)
 
     def _pass(self, key: Key) -> tuple[str, float | None]:
         """Make one pass, and return how it ended and the seconds until the next."""
@@ -97,7 +101,7 @@ class Reconciler:
         except Exception as error:
             expected = isinstance(error, TrimtabError)
             log.error("%s: %s", context.key, error, exc_info=not expected)
-            context.come_back_in(delay := self._back_off(context.key))
+            context.come_back_in(delay := self._back_off(context.key, error))
             cause = str(error).rstrip(".") if expected else f"Unexpected {error!r}"
             return Verdict("retrying", Reason.RETRYING, f"{cause}. Trying again within {delay} s.")
 
@@ -113,6 +117,7 @@ class Reconciler:
         metrics.forget(key)
         return self._controllers[key.kind].deleted(key)
 
-    def _back_off(self, key: Key) -> int:
+    def _back_off(self, key: Key, error: Exception) -> int:
         self._errors_in_a_row[key] += 1
-        return min(1 << min(self._errors_in_a_row[key] - 1, 10), RESYNC_SECONDS)
+        asked = error.retry_after if isinstance(error, ApiError) else 0
+        return min(max(asked, 1 << min(self._errors_in_a_row[key] - 1, 10)), RESYNC_SECONDS)
