@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from tests.controllers.cluster import Namespace, OperatorProcess, eventually
+from tests.controllers.placements import place
+from tests.controllers.workloads import NODE
 from trimtab.devcluster.binaries import HELM, install
 from trimtab.devcluster.control_plane import local_control_plane
 from trimtab.kube.client import Kind
@@ -74,3 +76,10 @@ def namespace(plane):
 @pytest.fixture
 def cluster(operator, namespace):
     return namespace
+
+
+@pytest.fixture
+def old(cluster):
+    """The ConfigMap of a placement's first table."""
+    cluster.client.create(NODE, {"metadata": {"name": cluster.name}})
+    return place(cluster, rollout={"strategy": "Restart"})["configMap"]

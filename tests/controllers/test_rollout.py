@@ -1,70 +1,29 @@
-"""There are real workload controllers and no kubelet here, so the tests say when a pod is ready or has ended."""
-
 import pytest
 
 from tests.controllers.cluster import eventually
-from tests.controllers.placements import XP, place, pod_spec, shift_traffic, wait_for
+from tests.controllers.placements import XP, pod_spec, shift_traffic, spec, traffic, wait_for
+from tests.controllers.workloads import (
+    NODE,
+    OPTED_IN,
+    RUNNING,
+    end,
+    install_kind,
+    leaving,
+    make_ready,
+    mounted,
+    pods,
+    rollout_is,
+    serve,
+    serve_ascend_job,
+    start_pods,
+    template,
+)
 from trimtab.api.labels import HOLD
-from trimtab.kube.client import CRD, POD, Kind
+from trimtab.kube.client import POD
 from trimtab.kube.workloads.ascend_job import ASCEND_JOB
 from trimtab.kube.workloads.deployment import DEPLOYMENT
 from trimtab.kube.workloads.leader_worker_set import LEADER_WORKER_SET
 from trimtab.kube.workloads.stateful_set import STATEFUL_SET
-
-NODE = Kind("Node", "v1", "nodes")
-OPTED_IN = {"labels": {"trimtab.dev/placement": "p"}}
-RUNNING = {"/status/phase": "Running", "/status/conditions": [{"type": "Ready", "status": "True"}]}
-
-
-@pytest.fixture
-def old(cluster):
-    """The ConfigMap of a placement's first table."""
-    cluster.client.create(NODE, {"metadata": {"name": cluster.name}})
-    return place(cluster, rollout={"strategy": "Restart"})["configMap"]
-
-
-def template(cluster, name, table):
-    return {"metadata": {"labels": {"app": name}}, "spec": pod_spec(table) | {"nodeName": cluster.name}}
-
-
-def serve(cluster, kind, name, table, metadata=OPTED_IN, replicas=2, **spec):
-    spec |= {"podManagementPolicy": "Parallel"} if kind == STATEFUL_SET else {}
-    spec |= {
-        "replicas": replicas,
-        "selector": {"matchLabels": {"app": name}},
-        "template": template(cluster, name, table),
-    }
-    cluster.create(kind, name, metadata, spec=spec)
-    make_ready(cluster, name, table, replicas)
-
-
-def pods(cluster, name, table=None):
-    found = cluster.client.list(POD, cluster.name, {"app": name})
-    return [pod for pod in found if table in (None, pod["spec"]["volumes"][0]["configMap"]["name"])]
-
-
-def make_ready(cluster, name, table, count=2):
-    eventually(lambda: len(pods(cluster, name, table)) == count)
-    for pod in pods(cluster, name, table):
-        cluster.client.patch(POD, pod, RUNNING, "status")
-
-
-def leaving(cluster, name, count=2):
-    eventually(lambda: sum("deletionTimestamp" in pod["metadata"] for pod in pods(cluster, name)) == count)
-    return [pod for pod in pods(cluster, name) if "deletionTimestamp" in pod["metadata"]]
-
-
-def end(cluster, *ending):
-    """What a kubelet does once a deleted pod's containers have stopped."""
-    cluster.kubectl("delete", "pod", *(pod["metadata"]["name"] for pod in ending), "--force", "--wait=false")
-
-
-def mounted(cluster, kind, name):
-    return cluster.get(kind, name)["spec"]["template"]["spec"]["volumes"][0]["configMap"]["name"]
-
-
-def rollout_is(cluster, state):
-    return wait_for(cluster, lambda status: status["rollout"]["state"] == state)["rollout"]
 
 
 def test_instances_restart_one_at_a_time_and_all_their_pods_together(cluster, operator, old):
@@ -87,10 +46,15 @@ def test_instances_restart_one_at_a_time_and_all_their_pods_together(cluster, op
     cluster.request(XP, "p", "2")
     assert mounted(cluster, STATEFUL_SET, "b") == old
 
+    running = {each["name"]: f"p-experts-{each['revision']}" for each in cluster.get(XP, "p")["status"]["instances"]}
+    assert running == {"a": new, "b": old}
+
     make_ready(cluster, "a", new)
     end(cluster, *leaving(cluster, "b"))
     make_ready(cluster, "b", new)
-    assert cluster.status(XP, "p")["rollout"]["state"] == "Complete"
+    status = cluster.status(XP, "p")
+    assert (status["rollout"]["state"], status["rollout"]["seconds"] >= 0) == ("Complete", True)
+    assert [(each["name"], each["revision"]) for each in status["instances"]] == [(n, status["revision"]) for n in "ab"]
     assert [cluster.get(STATEFUL_SET, name)["metadata"]["generation"] for name in ("a", "b", "bystander")] == [2, 2, 1]
 
 
@@ -104,11 +68,46 @@ def test_an_instance_that_does_not_come_back_is_put_back_and_the_rollout_stops(c
     cluster.change(XP, "p", {"/spec/rollout/readyTimeout": "1s"})
     end(cluster, *leaving(cluster, "a"))
     make_ready(cluster, "a", old)
-    assert f"put back on {old}" in cluster.status(XP, "p", "Stalled", "RolloutFailed")["message"]
+    status = cluster.status(XP, "p", "Stalled", "RolloutFailed")
+    assert f"put back on {old}" in status["message"]
     assert cluster.get(STATEFUL_SET, "b")["metadata"]["generation"] == 1
+    assert (status["configMap"], cluster.files("p-experts")) == (old, cluster.files(old))
+    assert ["failed" in past for past in status["history"]] == [True, False]
+    assert {each["revision"] for each in status["instances"]} == {status["revision"]}
 
-    cluster.change(XP, "p", {"/spec/revision": old.removeprefix("p-experts-")})
-    assert cluster.status(XP, "p")["rollout"]["state"] == "Complete"
+    cluster.change(XP, "p", {"/spec/revision": status["revision"]})
+    pinned = cluster.status(XP, "p")
+    assert (pinned["rollout"]["state"], pinned.get("proposedRevision")) == ("Complete", None)
+
+    cluster.delete(XP, "p")
+    cluster.create(XP, "p", spec=spec(rollout={"strategy": "Restart"}))
+    assert cluster.status(XP, "p")["configMap"] == old
+
+    cluster.change(XP, "p", {"/spec/revision": new.removeprefix("p-experts-")})
+    assert cluster.status(XP, "p", "Stalled", "RolloutFailed")["configMap"] == old
+    cluster.request(XP, "p", "try again")
+    leaving(cluster, "a")
+
+
+def test_a_first_table_that_fails_is_withdrawn_and_can_be_tried_again(cluster):
+    cluster.client.create(NODE, {"metadata": {"name": cluster.name}})
+    serve(cluster, STATEFUL_SET, "a", "p-experts-none")
+    cluster.put_files("traffic", traffic())
+    cluster.create(XP, "p", spec=spec(rollout={"strategy": "Restart"}))
+    end(cluster, *leaving(cluster, "a"))
+    new = cluster.get(XP, "p")["status"]["configMap"]
+    eventually(lambda: len(pods(cluster, "a", new)) == 2)
+    cluster.change(XP, "p", {"/spec/rollout/readyTimeout": "1s"})
+    end(cluster, *leaving(cluster, "a"))
+    make_ready(cluster, "a", "p-experts-none")
+    assert "revision" not in cluster.status(XP, "p", "Stalled", "RolloutFailed")
+    assert cluster.files("p-experts") is None
+
+    cluster.change(XP, "p", {"/spec/rollout/readyTimeout": "1h"})
+    cluster.request(XP, "p", "again")
+    end(cluster, *leaving(cluster, "a"))
+    make_ready(cluster, "a", new)
+    assert cluster.status(XP, "p")["configMap"] == new
 
 
 def test_a_restart_is_seen_through_despite_a_mistyped_pin_and_a_lost_status(cluster, operator, old):
@@ -172,38 +171,6 @@ def test_a_workload_that_cannot_restart_safely_is_refused(cluster, old, kind, sp
     assert mounted(cluster, kind, "a") == old
 
 
-def install_kind(cluster, kind):
-    """Only the kind: its controller is not to be had here, so the test creates the pods."""
-    group, version = kind.api_version.split("/")
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    spec = {
-        "group": group,
-        "scope": "Namespaced",
-        "names": {"kind": kind.name, "plural": kind.plural},
-        "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
-    }
-    metadata = {"name": f"{kind.plural}.{group}"}
-    cluster.apply({"apiVersion": CRD.api_version, "kind": CRD.name, "metadata": metadata, "spec": spec})
-    eventually(lambda: cluster.client.serves(kind, cluster.name))
-
-
-def serve_ascend_job(cluster, name, table):
-    roles = {role: {"replicas": 1, "template": template(cluster, name, table)} for role in ("Master", "Worker")}
-    cluster.create(ASCEND_JOB, name, OPTED_IN, spec={"replicaSpecs": roles})
-    start_pods(cluster, name)
-    make_ready(cluster, name, table)
-
-
-def start_pods(cluster, name):
-    """What an AscendJob's controller does once the pods' names are free."""
-    eventually(lambda: not pods(cluster, name))
-    job = cluster.get(ASCEND_JOB, name)
-    owner = {"apiVersion": job["apiVersion"], "kind": job["kind"], "name": name, "uid": job["metadata"]["uid"]}
-    for role, wanted in job["spec"]["replicaSpecs"].items():
-        metadata = wanted["template"]["metadata"] | {"ownerReferences": [owner | {"controller": True}]}
-        cluster.create(POD, f"{name}-{role.lower()}-0", metadata, spec=wanted["template"]["spec"])
-
-
 def test_an_ascend_job_has_every_role_patched_and_every_pod_replaced(cluster, old):
     install_kind(cluster, ASCEND_JOB)
     serve_ascend_job(cluster, "a", old)
@@ -233,8 +200,19 @@ def test_the_deployment_of_an_infer_service_set_is_left_to_its_own_controller(cl
     owner = {"apiVersion": "mindcluster.huawei.com/v1", "kind": "InstanceSet", "name": "a", "uid": "1"}
     serve(cluster, DEPLOYMENT, "a", old, OPTED_IN | {"ownerReferences": [owner | {"controller": True}]})
     shift_traffic(cluster, 1)
-    assert cluster.status(XP, "p")["rollout"]["state"] == "Complete"
+    status = cluster.status(XP, "p")
+    [passed] = status["passedOver"]
+    assert (passed["workload"], "InstanceSet a owns it" in passed["reason"]) == ("Deployment a", True)
+    assert "Passed over: Deployment a" in status["rollout"]["message"]
     assert mounted(cluster, DEPLOYMENT, "a") == old
+
+
+def test_labelled_pods_of_a_kind_that_cannot_be_restarted_are_listed(cluster, old):
+    owner = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "ray", "uid": "1", "controller": True}
+    for name in ("head", "worker"):
+        cluster.create(POD, name, OPTED_IN | {"ownerReferences": [owner]}, spec=pod_spec(old))
+    shift_traffic(cluster, 1)
+    assert [each["workload"] for each in cluster.status(XP, "p")["passedOver"]] == ["RayCluster ray"]
 
 
 def test_a_leader_worker_set_has_both_templates_patched_in_one_write(cluster, old):

@@ -35,6 +35,18 @@
 - apiGroups: [mindxdl.gitee.com]
   resources: [ascendjobs]
   verbs: [get, list, watch, patch]
+- apiGroups: [disaggregatedset.x-k8s.io]
+  resources: [disaggregatedsets]
+  verbs: [get, list, watch, patch]
+- apiGroups: [workloads.x-k8s.io]
+  resources: [rolebasedgroups]
+  verbs: [get, list, watch, patch]
+- apiGroups: [workload.serving.volcano.sh]
+  resources: [modelservings]
+  verbs: [get, list, watch, patch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list]
 {{- end }}
 
 {{- define "trimtab.leaseRules" -}}

@@ -4,7 +4,7 @@ from trimtab.api.base import GROUP
 
 # Set by users
 PLACEMENT = f"{GROUP}/placement"
-"""Label by which a workload opts in to the rollouts of the placement that it names."""
+"""Label by which a workload, or under Live a pod, opts in to the rollouts of the placements that it names (`a_b`)."""
 ALLOW_JOBS = f"{GROUP}/allow-jobs"
 """Label by which a claim opts in to being mounted by Jobs."""
 COLLECTOR = f"{GROUP}/collector"
@@ -19,6 +19,9 @@ MANAGED_BY = "app.kubernetes.io/managed-by"
 OWNER_KIND = f"{GROUP}/owner-kind"
 OWNER_NAME = f"{GROUP}/owner-name"
 REVISION = f"{GROUP}/revision"
+"""Label on a table. On a pod, an annotation that names the table assigned to it."""
+FAILED = f"{GROUP}/failed"
+"""Annotation on a revision whose rollout failed, with why."""
 RECORD = f"{GROUP}/record"
 """Annotation that says how a ConfigMap's content came to be."""
 EXPORTED_RECORD = f"{GROUP}/exported-record"

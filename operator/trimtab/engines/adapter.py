@@ -128,6 +128,8 @@ class EngineAdapter(Protocol):
     image_pattern: str = "(?!)"
     """Matches the images whose tag is its version, up to that tag's first digit."""
     table_flags: str = "the flags that load a table"
+    has_plugin: bool = False
+    """The plugin can change its table while it serves."""
 
     def version_warnings(self, version: str | None, setting: str) -> Iterable[str]:
         """What the user of a table for this version should know. `setting` is what they call the version."""

@@ -34,6 +34,7 @@ class ExpertLocation(TableFormat):
 class SGLang(EngineAdapter):
     engine = Engine.SGLANG
     title = "SGLang"
+    has_plugin = True
     format = ExpertLocation()
     dispatch = Dispatch.EVEN
     may_dispatch_nearest = True

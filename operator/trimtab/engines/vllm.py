@@ -81,6 +81,7 @@ class InitialPlacement(TableFormat):
 class VLLM(EngineAdapter):
     engine = Engine.VLLM
     title = "vLLM"
+    has_plugin = True
     format = InitialPlacement()
     dispatch = Dispatch.EVEN
     entry_points = ENTRY_POINTS

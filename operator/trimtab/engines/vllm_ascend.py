@@ -35,6 +35,7 @@ class VLLMAscendExpertMap(_VLLMAscend):
 
     title = "vLLM-Ascend"
     table_flags = "--additional-config.eplb_config.expert_map_path"
+    has_plugin = True
     format = mindie.LayerList()
     dispatch = Dispatch.RANK_MODULO
 
@@ -119,6 +120,7 @@ class VLLMAscendStatic(_VLLMAscend):
     since = (0, 35)
     table_flags = "--enable-eplb and, in place of expert_map_path, mode: static and expert_placement_path"
     title = "vLLM-Ascend 0.35 and later"
+    has_plugin = True
     format = PlacementSnapshot()
     dispatch = Dispatch.EVEN
 

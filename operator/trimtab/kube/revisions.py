@@ -23,6 +23,8 @@ class SolveRecord(Record):
     created_at: AwareDatetime
     solve_seconds: float
     summary: PlacementSummary
+    previous: str | None = None
+    """The revision that it started from, and that `summary.imbalance.before` is of."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,12 @@ class Revision:
     @property
     def name(self) -> str:
         return self.record.summary.revision
+
+    @property
+    def shape(self) -> tuple[int, int] | None:
+        """The model's MoE layers, and its experts."""
+        layout = self.record.summary.layout
+        return (layout.layers, layout.experts) if layout else None
 
     @property
     def files(self) -> dict[str, bytes]:

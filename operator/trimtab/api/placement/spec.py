@@ -15,6 +15,7 @@ from trimtab.api.references import ConfigMapRef, VolumeRef
 from trimtab.api.resource import Column, Resource
 from trimtab.api.serving import ServingOptions
 from trimtab.api.training import ModelShape
+from trimtab.common.errors import InputError
 
 MAX_DEVICES = 4096
 TABLE_KEY = "expert_map.json"
@@ -258,6 +259,15 @@ class ExpertPlacement(Resource):
 
     def published_names(self) -> list[str]:
         return [*self.output_names(), *(self.revision_name(past.revision) for past in self.status.history or [])]
+
+    def refuse_as_input(self, config_map: str, through: str | None = None) -> None:
+        """Raise InputError for a ConfigMap that this placement's solves change: each solve would cause the next."""
+        if config_map in (*self.output_names(), self.assignment_name):
+            way = f" through placement {through}" if through else ""
+            raise InputError(
+                f"It reads ConfigMap {config_map}{way}, which it publishes itself, so it would never stop solving. "
+                "Name a table by hotness.recordedUnder.revision, and copy traffic to a ConfigMap of your own."
+            )
 
     def revision_name(self, revision: str) -> str:
         """The immutable ConfigMap that holds a revision."""

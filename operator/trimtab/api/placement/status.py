@@ -20,6 +20,54 @@ class PastRevision(Model):
     """When it was solved."""
     imbalance: float
     """Predicted for the traffic that it was last scored on."""
+    failed: str | None = None
+    """Why its rollout failed. It does not become live again, unless trimtab.dev/requested-at asks for another try."""
+
+
+class LatestImbalance(Model):
+    """Predicted for the traffic of the latest solve."""
+
+    live: float | None = None
+    """Of the live table. Absent if another table was live during that solve."""
+    proposed: float | None = None
+    """Of the proposed table."""
+
+
+class InstanceStatus(Model):
+    """The pods that serve one copy of the model."""
+
+    name: str
+    """The name of its pod, group or workload."""
+    workload: str | None = None
+    """The workload that it belongs to, if that has opted in."""
+    revision: Revision | None = None
+    """The table that it runs. Absent if it runs none, or if that cannot be told."""
+    ready: bool
+    """Whether all its pods are."""
+    imbalance: float | None = None
+    """Observed by its collector."""
+    note: str | None = None
+    """What else there is to know."""
+
+
+class PassedOver(Model):
+    """Something that has the placement's label or matches its selector, and that a rollout leaves alone."""
+
+    workload: str
+    """Its kind and name."""
+    reason: str
+    """Why, and what to do instead."""
+
+
+class FitStatus(Model):
+    """Whether a table fits the workloads that would load it."""
+
+    revision: Revision
+    """The table that was checked: the live one, or the one that is held back."""
+    mismatches: list[str] = []
+    """Each names what to change. While there is one, no pod is touched and the mirror stays."""
+    unknown: list[str] = []
+    """What could not be told, and so was not checked."""
 
 
 class Observation(Model):
@@ -42,6 +90,7 @@ class Observation(Model):
 
 
 class RolloutState(StrEnum):
+    WAITING = "Waiting"
     PROGRESSING = "Progressing"
     ROLLING_BACK = "RollingBack"
     COMPLETE = "Complete"
@@ -50,12 +99,14 @@ class RolloutState(StrEnum):
 
 
 class Step(Model):
-    """The workload that is being restarted. It is recorded before it is touched, so any operator can finish it."""
+    """The workload or instance that is being changed. It is recorded first, so any operator can finish the change."""
 
     kind: str
-    """The workload's kind."""
+    """The workload's kind, or Instance for a live change."""
     name: str
     """The workload's name."""
+    role: str | None = None
+    """Its role, for kinds that have several."""
     previous: str
     """The ConfigMap that it mounted before, to put it back on."""
     ready_before: int
@@ -64,21 +115,28 @@ class Step(Model):
     """When it last made progress."""
     instances_done: int = 0
     """Its instances that are ready on the new table."""
+    unschedulable: bool | None = None
+    """A new pod has no node. The table is not blamed for that."""
 
     def anew(self, now: datetime, instances_done: int = 0) -> Self:
-        return self.model_copy(update={"since": now, "instances_done": instances_done})
+        """Note progress, which starts the timeout again."""
+        return self.model_copy(update={"since": now, "instances_done": instances_done, "unschedulable": None})
 
 
 class RolloutStatus(Model):
     """How far serving pods are with the live revision."""
 
     state: RolloutState
-    """Progressing, RollingBack, Complete, Failed or Refused."""
+    """Waiting, Progressing, RollingBack, Complete, Failed or Refused."""
     revision: Revision
     """The revision that this is about."""
     message: str
     """The state, for people."""
     step: Step | None = None
+    started_at: AwareDatetime | None = None
+    """When instances began to move to this revision."""
+    seconds: float | None = None
+    """How long it took until all were on it."""
 
 
 class PlacementStatus(Status):
@@ -91,9 +149,10 @@ class PlacementStatus(Status):
     mirror: str | None = None
     """The ConfigMap that always holds the live table, for single-pod instances."""
     proposed_revision: Revision | None = None
-    """A newer table that waits for `spec.revision` to name it."""
+    """A newer table that waits for `spec.revision` to name it, or for the workloads to fit it."""
+    imbalance: LatestImbalance | None = None
     summary: PlacementSummary | None = None
-    """Of the live revision."""
+    """Of the live revision, on the traffic that it was last scored on."""
     report: str | None = None
     """The ConfigMap with the report of the last solve."""
     solve_seconds: float | None = None
@@ -102,3 +161,8 @@ class PlacementStatus(Status):
     """The revisions that exist, newest first."""
     observation: Observation | None = None
     rollout: RolloutStatus | None = None
+    fit: FitStatus | None = None
+    instances: list[InstanceStatus] | None = None
+    """The serving instances, up to 200."""
+    passed_over: list[PassedOver] | None = None
+    """What a rollout leaves alone, up to 200."""

@@ -12,18 +12,18 @@ from trimtab.controllers.runtime.controller import Controller, Watch
 from trimtab.controllers.runtime.settings import Settings
 from trimtab.kube.client import Client, Object
 from trimtab.kube.conditions import Verdict
-from trimtab.kube.ownership import Key, labels_of
+from trimtab.kube.ownership import Key
 from trimtab.kube.workloads import ADAPTERS
+from trimtab.kube.workloads.pods import placements_of
 
 
 def _placements_of(workload: Object) -> list[Key]:
-    name = labels_of(workload).get(labels.PLACEMENT)
-    return [Key(ExpertPlacement.__name__, workload["metadata"]["namespace"], name)] if name else []
+    return [Key(ExpertPlacement.__name__, workload["metadata"]["namespace"], name) for name in placements_of(workload)]
 
 
 class PlacementController(Controller[ExpertPlacement]):
     gauges = metrics.GAUGES
-    watches = tuple(Watch(adapter.kind, labels.PLACEMENT, _placements_of) for adapter in ADAPTERS)
+    watches = tuple(Watch(adapter.kind, labels.PLACEMENT, _placements_of) for adapter in ADAPTERS.values())
     samples = staticmethod(metrics.samples)
 
     def __init__(self, client: Client, settings: Settings, wake: Callable[[Key], None]) -> None:

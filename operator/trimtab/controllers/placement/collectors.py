@@ -8,30 +8,52 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
+from trimtab.api import labels
 from trimtab.api.base import seconds
-from trimtab.api.placement.spec import Collectors, ExpertPlacement
+from trimtab.api.placement.spec import Collectors, ExpertPlacement, PlacementSpec, Selector
 from trimtab.common.errors import InputError
 from trimtab.hotness.collector import payload
 from trimtab.hotness.collector.fleet import Fleet, merge
 from trimtab.kube.client import POD, ApiError, Client, Object
 from trimtab.kube.workloads import instance_of
+from trimtab.kube.workloads.pods import has_stopped
 
 _SILENCE_SECONDS = 5
 _FLEET_SECONDS = 30
 _MAX_FLEET_BYTES = 256 << 20
 
 
-def fetch(client: Client, placement: ExpertPlacement, collectors: Collectors) -> Fleet:
-    spec = placement.spec
-    try:
-        pods = client.list(POD, placement.metadata.namespace, collectors.selector.match_labels)
-    except ApiError as error:
-        if error.code == 400:
-            raise InputError(f"Correct hotness.collectors.selector: {error}") from error
-        raise
-    pods = list(filter(_is_serving, pods))
+class CollectorClient:
+    """Asks at most once in a pass, and only if some stage wants to know."""
+
+    def __init__(self, client: Client, placement: ExpertPlacement) -> None:
+        self._client, self._placement = client, placement
+        # With hotness from a file, a live rollout still needs the plugins' reports.
+        by_label = Collectors(selector=Selector(match_labels={labels.PLACEMENT: placement.name}))
+        self._source = placement.spec.hotness.collectors or by_label
+        self.has_asked = False
+
+    @cached_property
+    def pods(self) -> list[Object]:
+        """Those that match the selector, and are running or yet to."""
+        try:
+            pods = self._client.list(POD, self._placement.metadata.namespace, self._source.selector.match_labels)
+        except ApiError as error:
+            if error.code == 400:
+                raise InputError(f"Correct hotness.collectors.selector: {error}") from error
+            raise
+        return [pod for pod in pods if not has_stopped(pod) and "deletionTimestamp" not in pod["metadata"]]
+
+    @cached_property
+    def fleet(self) -> Fleet:
+        self.has_asked = True
+        running = [pod for pod in self.pods if pod["status"]["phase"] == "Running" and "podIP" in pod["status"]]
+        return _fetch(running, self._placement.spec, self._source)
+
+
+def _fetch(pods: list[Object], spec: PlacementSpec, collectors: Collectors) -> Fleet:
     ask = partial(
         _ask,
         port=collectors.port,
@@ -43,20 +65,17 @@ def fetch(client: Client, placement: ExpertPlacement, collectors: Collectors) ->
         answers = list(pool.map(ask, [pod["status"]["podIP"] for pod in pods]))
 
     payloads = defaultdict(list)
-    warnings = [] if pods else ["No running pod matches hotness.collectors.selector."]
     for pod, answer in zip(pods, answers, strict=True):
-        if answer is None:
-            warnings.append(f"Pod {pod['metadata']['name']} has no collector that answers on port {collectors.port}.")
-        else:
+        if answer is not None:
             payloads[instance_of(pod)].append(answer)
     fleet = merge(payloads, spec.phase, spec.topology.devices - len(set(spec.topology.excluded_devices)))
+    silent = [
+        f"Pod {pod['metadata']['name']} has no collector that answers on port {collectors.port}."
+        for pod, answer in zip(pods, answers, strict=True)
+        if answer is None and instance_of(pod) not in fleet.instances  # the plugin writes in one pod of an instance
+    ]
+    warnings = silent if pods else ["No running pod matches hotness.collectors.selector."]
     return replace(fleet, warnings=(*warnings, *fleet.warnings))
-
-
-def _is_serving(pod: Object) -> bool:
-    return (
-        pod["status"]["phase"] == "Running" and "podIP" in pod["status"] and "deletionTimestamp" not in pod["metadata"]
-    )
 
 
 def _ask(address: str, port: int, path: str, max_bytes: int, deadline: float) -> bytes | None:

@@ -1,4 +1,4 @@
-"""When to look at traffic, when to solve, and which revision is live. No I/O; the clock is an argument."""
+"""When to look at traffic, and when to solve. No I/O; the clock is an argument."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from statistics import fmean
 
 from trimtab.api.base import seconds
 from trimtab.api.placement.spec import ExpertPlacement, PlacementSpec
-from trimtab.api.placement.status import Observation, RolloutState
+from trimtab.api.placement.status import Observation, RolloutState, RolloutStatus
 from trimtab.controllers.runtime.compute import digest, digest_of_files
 from trimtab.hotness.collector.fleet import Fleet
 from trimtab.hotness.model import Hotness
@@ -90,19 +90,10 @@ def decide_solve(snapshot: SolveSnapshot) -> SolveDecision:
     )
 
 
-def live_revision(
-    spec: PlacementSpec, pinned: Revision | None, current: Revision | None, solved: Revision | None
-) -> Revision | None:
-    """Choose the live revision. `current` was live until now; `solved` answers the present inputs, if anything does."""
-    if spec.revision:
-        return pinned or current
-    return solved if solved and spec.approval == "Automatic" else current
-
-
 def seconds_until_next_look(spec: PlacementSpec, last: Observation | None, inputs: str, now: datetime) -> float:
     if last is None or last.inputs != inputs or last.solving:  # still `solving`: that solve was lost in a restart
         return 0
-    interval = max(1, seconds(spec.rebalance.interval))
+    interval = max(1, seconds(spec.pace.interval))
     wait = interval if last.instances else min(interval, _NO_TRAFFIC_RETRY_SECONDS)
     return max(0, wait - (now - last.checked_at).total_seconds())
 
@@ -113,12 +104,19 @@ def reason_not_to_solve(snapshot: SolveSnapshot) -> str | None:
     if solved is None:
         return None
     rollout = placement.status.rollout
-    if rollout and rollout.state is not RolloutState.COMPLETE:
+    # A live change is cheap, so a failed one, or an idle instance that lags, holds nothing up.
+    if rollout and (rollout.step if placement.spec.rollout.strategy == "Live" else _is_unfinished(rollout, solved)):
         return f"No new table until the rollout of {rollout.revision} is complete."
-    cooled = solved.record.created_at + timedelta(seconds=seconds(placement.spec.rebalance.cooldown))
+    cooled = solved.record.created_at + timedelta(seconds=seconds(placement.spec.pace.cooldown))
     if now < cooled:
         return f"No new table before {cooled:%Y-%m-%d %H:%M:%S} UTC, when the cooldown after {solved.name} ends."
     return None
+
+
+def _is_unfinished(rollout: RolloutStatus, solved: Revision) -> bool:
+    """A table that was refused for not fitting may be for the wrong traffic, and only a new solve can mend that."""
+    is_held_back = rollout.state is RolloutState.REFUSED and rollout.revision == solved.name and not rollout.started_at
+    return rollout.state is not RolloutState.COMPLETE and not is_held_back
 
 
 def is_small(spec: PlacementSpec, hotness_bytes: int) -> bool:

@@ -27,6 +27,13 @@ class Ledger:
         # The mirror holds a second copy of the live revision, so either can restore the other.
         intact = filter(None, map(Revision.within, self._found.values()))
         self.revisions = {each.name: each for each in sorted(intact, key=lambda each: each.record.sequence)}
+        self.failed = {
+            name: why
+            for name in self.revisions
+            if (found := self._found.get(placement.revision_name(name)))
+            and (why := annotations_of(found).get(labels.FAILED))
+        }
+        """Why, for each revision whose rollout failed."""
 
     @property
     def newest_first(self) -> list[Revision]:
@@ -55,6 +62,23 @@ class Ledger:
 
     def mirror(self, live: Revision) -> None:
         self._ensure(live.mirror(self._owner))
+
+    def retract_mirror(self) -> None:
+        """Delete the mirror, unless a pod could not start without it."""
+        name = mirror_name(self._owner)
+        if name in self._found and name not in config_maps_in_use(self._client, self._owner.namespace):
+            self._client.delete(CONFIG_MAP, self._found.pop(name))
+
+    def mark_failed(self, revision: str | None, why: str | None) -> None:
+        """Mark a revision on its ConfigMap, so that the mark outlives the status. With no `why`, clear the mark."""
+        if revision in self.revisions and self.failed.get(revision) != why:
+            name = self._placement.revision_name(revision)
+            annotations = {
+                key: value for key, value in (annotations_of(self._found[name]) | {labels.FAILED: why}).items() if value
+            }
+            changed = self._found[name] | {"metadata": self._found[name]["metadata"] | {"annotations": annotations}}
+            self._found[name] = self._client.replace(CONFIG_MAP, changed)
+            self.failed = {name: cause for name, cause in (self.failed | {revision: why}).items() if cause}
 
     def prune(self, needed: Collection[str]) -> None:
         """Delete revisions past the history limit, unless `needed` names their ConfigMaps or anything mounts them."""

@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.api.placement.status import PastRevision, RolloutState
 from trimtab.common.errors import TrimtabError
-from trimtab.controllers.placement import decisions, rollout, solving
+from trimtab.controllers.placement import decisions, publishing, serving, solving
+from trimtab.controllers.placement.collectors import CollectorClient
 from trimtab.controllers.placement.ledger import Ledger
+from trimtab.controllers.placement.publishing import History, Publication
+from trimtab.controllers.placement.rollout import live, roll_out
+from trimtab.controllers.placement.rollout.snapshot import RolloutSnapshot
+from trimtab.controllers.placement.serving import ServingSnapshot
 from trimtab.controllers.runtime.context import ReconcileContext
-from trimtab.kube import workloads
-from trimtab.kube.conditions import Reason, Stalled, Unfinished, Verdict, Working, ready
+from trimtab.kube.conditions import Reason, Stalled, Unfinished, Verdict, ready
 from trimtab.kube.events import Event
 from trimtab.kube.revisions import Revision
 
-POLL_SECONDS = 2
-_NEEDS_A_PERSON = {RolloutState.FAILED: Reason.ROLLOUT_FAILED, RolloutState.REFUSED: Reason.ROLLOUT_REFUSED}
+Context = ReconcileContext[ExpertPlacement]
 
 
 class DeferredErrors(list[Exception]):
@@ -35,108 +39,153 @@ class DeferredErrors(list[Exception]):
                 raise worst
 
 
-def reconcile(context: ReconcileContext[ExpertPlacement]) -> Verdict:
-    errors, is_published = DeferredErrors(), False
+def reconcile(context: Context) -> Verdict:
+    errors, collectors = DeferredErrors(), CollectorClient(context.client, context.resource)
+    snapshot = None
     if not context.resource.spec.suspend:
         with errors.caught():
-            is_published = _solve_and_publish(context, errors)
-    if live := context.resource.status.revision:
+            ledger = Ledger(context.client, context.resource)
+            history = _solve(context, ledger, collectors, errors)
+            snapshot = _publish(context, ledger, history, collectors, errors)
+    if context.resource.status.revision or context.resource.status.rollout:
         with errors.caught():
-            _roll_out(context, live, may_begin=is_published)
+            found = snapshot.serving if snapshot else _gather(context, collectors, is_new=False)
+            roll_out(
+                context,
+                snapshot or RolloutSnapshot(context.resource, found, context.now, context.resource.status.revision),
+            )
     errors.raise_worst()
-    return _verdict(context.resource, is_published)
+    return _verdict(context.resource)
 
 
-def _roll_out(context: ReconcileContext[ExpertPlacement], live: str, may_begin: bool) -> None:
-    """Raise Working while instances restart, and Stalled if one cannot, or did not come back."""
-    placement, before = context.resource, context.resource.status.rollout
-    found = (
-        workloads.opted_in(context.client, context.key) if before or placement.spec.rollout.strategy != "None" else []
-    )
-    after, actions = rollout.decide(
-        placement, found, live, context.now, may_begin=may_begin, retry=context.is_requested
-    )
-    for action in actions:
-        action.apply(context.client)
-    context.report(rollout=after)
-    if after is None:
-        return
-    if after.state in _NEEDS_A_PERSON:
-        raise Stalled(_NEEDS_A_PERSON[after.state], after.message)
-    is_news = before is None or before.message != after.message
-    if is_news:
-        context.events.append(Event(f"Rollout{after.state}", after.message, after.state is RolloutState.ROLLING_BACK))
-    if after.step or (may_begin and after.state is RolloutState.PROGRESSING):
-        context.come_back_in(0 if is_news else POLL_SECONDS)
-        raise Working(Reason.ROLLING_OUT, after.message)
-
-
-def _solve_and_publish(context: ReconcileContext[ExpertPlacement], errors: DeferredErrors) -> bool:
-    """Bring the revisions and the mirror up to date, and return whether there is a live table."""
-    spec, status = context.resource.spec, context.resource.status
-    ledger = Ledger(context.client, context.resource)
+def _solve(context: Context, ledger: Ledger, collectors: CollectorClient, errors: DeferredErrors) -> History:
+    """Bring the revisions up to date with the inputs, and with what became of the last rollout."""
+    placement, status = context.resource, context.resource.status
     ledger.restore_all()
     if status.last_handled_reconcile_at is None and ledger.latest:  # a recreated resource; see `digest_of_inputs`
         context.report(last_handled_reconcile_at=ledger.latest.record.request)
-    context.report(report=context.resource.report_name if ledger.has_report else None)
+    context.report(report=placement.report_name if ledger.has_report else None)
+    rollout = status.rollout
+    if context.is_requested and not (rollout and rollout.step):
+        ledger.mark_failed(placement.spec.revision, None)
+    if rollout and rollout.state is RolloutState.FAILED and context.is_requested:
+        ledger.mark_failed(rollout.revision, None)
+        context.report(rollout=None)
+    elif rollout and rollout.state in (RolloutState.ROLLING_BACK, RolloutState.FAILED):
+        ledger.mark_failed(rollout.revision, rollout.message)
 
-    current = ledger.revisions.get(status.revision or "") or ledger.mirrored
-    pinned = ledger.revisions.get(spec.revision or "")
-    if spec.revision and not pinned:
-        fix = "restore it with `trimtab revision import`, or name one of status.history"
-        errors.append(
-            Stalled(Reason.REVISION_MISSING, f"spec.revision names {spec.revision}, which does not exist; {fix}.")
-        )
-    solved = None
+    history = History(context.resource, ledger.revisions, ledger.failed, ledger.mirrored)
     with errors.caught():
-        snapshot = solving.gather(context, ledger, pinned or current)
-        solved = solving.act(context, ledger, snapshot, decisions.decide_solve(snapshot))
-    chosen = decisions.live_revision(spec, pinned, current, solved)
-    live = ledger.revisions.get(chosen.name) if chosen else None  # with its record as the solve has left it
+        start = (placement.spec.revision and history.candidate) or history.current
+        snapshot = solving.gather(context, ledger, start, collectors)
+        return replace(history, solved=solving.act(context, ledger, snapshot, decisions.decide_solve(snapshot)))
+    return history
 
-    if live:
-        _publish(context, ledger, live)
-    if solved:
+
+def _gather(context: Context, collectors: CollectorClient, *, is_new: bool) -> ServingSnapshot:
+    """Read what serves the tables. `is_new` says that another table is about to become live."""
+    placement, fit = context.resource, context.resource.status.fit
+    found = serving.gather(context.client, placement, mirror_changes=is_new)
+    step = placement.status.rollout.step if placement.status.rollout else None
+    is_live = placement.spec.rollout.strategy == "Live" or (step and step.kind == live.STEP_KIND)
+    matters = placement.spec.hotness.collectors and (is_new or collectors.has_asked or (fit and fit.mismatches))
+    if is_live or matters:
+        return replace(found, pods=collectors.pods, reports=collectors.fleet.reports)
+    return found
+
+
+def _publish(
+    context: Context, ledger: Ledger, history: History, collectors: CollectorClient, errors: DeferredErrors
+) -> RolloutSnapshot:
+    """Make the right revision live, and return what a rollout needs to know."""
+    current, candidate = history.current, history.candidate
+    found = (
+        _gather(context, collectors, is_new=candidate not in (None, current))
+        if current or candidate or context.resource.status.rollout
+        else ServingSnapshot()
+    )
+    publication = publishing.decide(history, found)
+    errors += filter(None, [publication.stall])
+    _make_live(context, ledger, publication)
+    _report_revisions(context, ledger, history, publication.live)
+
+    rollout, wanted = context.resource.status.rollout, history.wanted
+    if rollout and rollout.state is RolloutState.FAILED and wanted and wanted.name not in history.failed:
+        context.report(rollout=None)
+    table = publication.live if publication.may_roll_out else None
+    name = publication.live.name if publication.live else None
+    return RolloutSnapshot(
+        context.resource, found, context.now, name, table, is_latest=publication.live == ledger.latest
+    )
+
+
+def _make_live(context: Context, ledger: Ledger, publication: Publication) -> None:
+    placement, revision, before = context.resource, publication.live, context.resource.status.revision
+    context.report(fit=publication.fit)
+    if revision is None:
+        if before in ledger.failed:  # the first table has failed, and there is none to go back to
+            ledger.retract_mirror()
+            context.report(revision=None, config_map=None, mirror=None, summary=None)
+        return
+    ledger.mirror(revision)
+    name = placement.revision_name(revision.name)
+    if revision.name != before:
+        context.events.append(Event("Published", f"{revision.name} is live, as ConfigMap {name}."))
+        context.report(previous_revision=None if before in ledger.failed else before)
+    summary = ledger.revisions[revision.name].record.summary
+    context.report(revision=revision.name, config_map=name, mirror=placement.output_name, summary=summary)
+
+
+def _report_revisions(context: Context, ledger: Ledger, history: History, revision: Revision | None) -> None:
+    if solved := history.solved:
+        proposed = publishing.proposal(history, revision)
         context.report(
-            proposed_revision=None if solved == live else solved.name,
+            proposed_revision=proposed.name if proposed else None,
+            imbalance=publishing.latest_imbalance(solved, revision, proposed),
             solve_seconds=solved.record.solve_seconds,
             warnings=solved.record.warnings or None,
         )
+    placement, status = context.resource, context.resource.status
     if not (status.rollout and status.rollout.step):
-        ledger.prune(needed=_needed(context.resource))
-    context.report(history=list(map(_past, ledger.newest_first)) or None)
-    return live is not None
+        latest = ledger.latest.name if ledger.latest else None
+        needed = filter(
+            None, (status.revision, status.previous_revision, status.proposed_revision, placement.spec.revision, latest)
+        )
+        ledger.prune(needed={*map(placement.revision_name, needed), *placement.config_map_names()})
+    past = [
+        PastRevision(
+            revision=each.name,
+            created_at=each.record.created_at,
+            imbalance=each.record.summary.imbalance.after,
+            failed=ledger.failed.get(each.name),
+        )
+        for each in ledger.newest_first
+    ]
+    context.report(history=past or None)
 
 
-def _publish(context: ReconcileContext[ExpertPlacement], ledger: Ledger, live: Revision) -> None:
-    placement = context.resource
-    ledger.mirror(live)
-    name = placement.revision_name(live.name)
-    if live.name != placement.status.revision:
-        context.events.append(Event("Published", f"{live.name} is live, as ConfigMap {name}."))
-        context.report(previous_revision=placement.status.revision)
-    context.report(revision=live.name, config_map=name, mirror=placement.output_name, summary=live.record.summary)
-
-
-def _past(revision: Revision) -> PastRevision:
-    record = revision.record
-    return PastRevision(revision=revision.name, created_at=record.created_at, imbalance=record.summary.imbalance.after)
-
-
-def _needed(placement: ExpertPlacement) -> set[str]:
-    """Name the ConfigMaps of revisions that must stay, mounted or not."""
-    status = placement.status
-    revisions = filter(None, (status.revision, status.previous_revision, status.proposed_revision))
-    return {*map(placement.revision_name, revisions), *placement.config_map_names()}
-
-
-def _verdict(placement: ExpertPlacement, is_published: bool) -> Verdict:
+def _verdict(placement: ExpertPlacement) -> Verdict:
     status = placement.status
     if placement.spec.suspend:
         if status.revision is None:
             raise Stalled(Reason.SUSPENDED, "There is no table yet; set spec.suspend to false.")
         return ready("Suspended: nothing is solved, repaired or rolled out.", Reason.SUSPENDED)
     approve = f"{status.proposed_revision} is proposed; set spec.revision to make it live."
-    if not (is_published and status.summary):
-        raise Stalled(Reason.AWAITING_APPROVAL, approve)
-    return ready(f"{status.summary.headline()} {approve}" if status.proposed_revision else status.summary.headline())
+    if not (status.revision and status.summary):
+        if status.proposed_revision:
+            raise Stalled(Reason.AWAITING_APPROVAL, approve)
+        raise Stalled(
+            Reason.ROLLOUT_FAILED, "The only table has failed; pin it and set trimtab.dev/requested-at to try again."
+        )
+    words, latest = [status.summary.headline()], status.imbalance
+    if latest and latest.live and latest.live != status.summary.imbalance.after:
+        words = [f"Imbalance {latest.live:.3f} on the latest traffic with {status.revision}."]
+    if status.proposed_revision:
+        words.append(f"{approve[:-1]}, for {latest.proposed:.3f}." if latest and latest.proposed else approve)
+    if status.passed_over:
+        words.append(
+            f"{len(status.passed_over)} passed over, {status.passed_over[0].workload} first; see status.passedOver."
+        )
+    if status.fit and status.fit.unknown:
+        words.append("Not all of its fit could be checked; see status.fit.")
+    return ready(" ".join(words))

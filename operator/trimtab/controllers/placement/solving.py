@@ -7,7 +7,8 @@ from trimtab.api.config_map import content, fitted
 from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.api.placement.summary import PlacementSummary
 from trimtab.api.resource import Summary
-from trimtab.controllers.placement import collectors, decisions
+from trimtab.controllers.placement import decisions
+from trimtab.controllers.placement.collectors import CollectorClient
 from trimtab.controllers.placement.decisions import SolveDecision, SolveSnapshot
 from trimtab.controllers.placement.ledger import Ledger
 from trimtab.controllers.runtime import compute
@@ -15,9 +16,11 @@ from trimtab.controllers.runtime.context import ReconcileContext
 from trimtab.engines import TABLE_KEYS, table_in
 from trimtab.hotness.packed import pack
 from trimtab.kube import config_maps
+from trimtab.kube.client import Client
 from trimtab.kube.conditions import Reason, Stalled, Working
 from trimtab.kube.events import Event
 from trimtab.kube.job_manifest import PreviousTable
+from trimtab.kube.ownership import api_kind
 from trimtab.kube.revisions import Revision, SolveRecord
 from trimtab.tasks.dispatch import Task
 from trimtab.tasks.task import Result, brief
@@ -25,9 +28,12 @@ from trimtab.tasks.task import Result, brief
 _MAX_COLLECTED_BYTES = 32 << 20
 
 
-def gather(context: ReconcileContext[ExpertPlacement], ledger: Ledger, live: Revision | None) -> SolveSnapshot:
+def gather(
+    context: ReconcileContext[ExpertPlacement], ledger: Ledger, live: Revision | None, collectors: CollectorClient
+) -> SolveSnapshot:
     """Read the inputs, and the collectors if it is time to."""
     placement = context.resource
+    _refuse_feedback(context.client, placement, placement)
     files = config_maps.read_inputs(context.client, placement)
     inputs = compute.digest_of_inputs(context, files, ignoring=decisions.NOT_SOLVER_INPUTS)
     solved = ledger.latest if ledger.latest and ledger.latest.record.inputs == inputs else None
@@ -36,8 +42,19 @@ def gather(context: ReconcileContext[ExpertPlacement], ledger: Ledger, live: Rev
     seen, source = placement.status.observation, placement.spec.hotness.collectors
     is_solving = bool(seen and seen.solving and compute.is_under_way(context, snapshot.attempt(seen)))
     if source and decisions.is_time_to_look(snapshot, is_solving):
-        return replace(snapshot, fleet=collectors.fetch(context.client, placement, source))
+        return replace(snapshot, fleet=collectors.fleet)
     return snapshot
+
+
+def _refuse_feedback(client: Client, placement: ExpertPlacement, reader: ExpertPlacement, depth: int = 8) -> None:
+    """Refuse inputs that the placement's own solves change, directly or through other placements."""
+    for name in reader.config_map_names():
+        placement.refuse_as_input(name, through=None if reader is placement else reader.name)
+        owner = name.rpartition("-")[0]
+        if depth and name in ExpertPlacement.outputs_of(owner):
+            found = client.get(api_kind(placement.kind), placement.metadata.namespace, owner)
+            if found:
+                _refuse_feedback(client, placement, ExpertPlacement.parse(found, f"Placement {owner}"), depth - 1)
 
 
 def act(
@@ -104,6 +121,7 @@ def _solve(
         created_at=kept.record.created_at if kept else context.now,
         solve_seconds=round(seconds, 3),
         summary=summary,
+        previous=live.revision if live else None,
         warnings=_store_report(context, result) + brief(result.warnings),
     )
     ledger.add(revision := Revision(table_in(result.files) or b"", record))

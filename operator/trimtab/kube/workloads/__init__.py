@@ -1,34 +1,44 @@
 """The kinds of workload that serve models. Each has an adapter here, and a line in `ADAPTERS`."""
 
-from trimtab.api import labels
+from collections.abc import Iterator
+
 from trimtab.kube.client import POD, Client, Object
-from trimtab.kube.ownership import Key
-from trimtab.kube.workloads import ascend_job, deployment, leader_worker_set, stateful_set
-from trimtab.kube.workloads.pods import config_maps_in, controller_of, has_stopped
-from trimtab.kube.workloads.workload import Workload, WorkloadAdapter
+from trimtab.kube.workloads.ascend_job import AscendJobAdapter
+from trimtab.kube.workloads.deployment import DeploymentAdapter
+from trimtab.kube.workloads.disaggregated_set import DisaggregatedSetAdapter
+from trimtab.kube.workloads.leader_worker_set import LeaderWorkerSetAdapter
+from trimtab.kube.workloads.model_serving import ModelServingAdapter
+from trimtab.kube.workloads.pods import config_maps_in, has_stopped
+from trimtab.kube.workloads.role_based_group import RoleBasedGroupAdapter
+from trimtab.kube.workloads.stateful_set import StatefulSetAdapter
+from trimtab.kube.workloads.workload import Role, Workload, WorkloadAdapter
 
-ADAPTERS: tuple[WorkloadAdapter, ...] = (
-    deployment.DeploymentAdapter(),
-    leader_worker_set.LeaderWorkerSetAdapter(),
-    stateful_set.StatefulSetAdapter(),
-    ascend_job.AscendJobAdapter(),
-)
-"""A kind that is built on another comes before it."""
+ADAPTERS: dict[str, WorkloadAdapter] = {
+    adapter.kind.name: adapter
+    for adapter in (
+        RoleBasedGroupAdapter(),
+        ModelServingAdapter(),
+        DisaggregatedSetAdapter(),
+        LeaderWorkerSetAdapter(),
+        DeploymentAdapter(),
+        StatefulSetAdapter(),
+        AscendJobAdapter(),
+    )
+}
+"""By kind. A kind that is built on another comes before it."""
 
 
-def opted_in(client: Client, placement: Key) -> list[Workload]:
-    """List the workloads labelled for this placement. One that another controller owns is that one's to change."""
+def list_all(client: Client, namespace: str, label: str | None = None) -> Iterator[Object]:
+    """List the workloads of every kind; with `label`, only those that have it."""
+    for adapter in ADAPTERS.values():
+        yield from client.list(adapter.kind, namespace, {label: None} if label else None)
+
+
+def roles_of(found: Object, placement: str, client: Client | None = None) -> list[Workload]:
+    """Split a workload into its roles. Given a client, fetch their pods too."""
+    adapter = ADAPTERS[found["kind"]]
     return [
-        Workload(
-            adapter,
-            found,
-            role,
-            [pod for pod in client.list(POD, placement.namespace, role.selector) if adapter.owns(found, pod)],
-            placement.name,
-        )
-        for adapter in ADAPTERS
-        for found in client.list(adapter.kind, placement.namespace, {labels.PLACEMENT: placement.name})
-        if not controller_of(found) and "deletionTimestamp" not in found["metadata"]
+        Workload(adapter, found, role, _pods(client, adapter, found, role) if client else [], placement)
         for role in adapter.roles(found)
     ]
 
@@ -36,12 +46,21 @@ def opted_in(client: Client, placement: Key) -> list[Workload]:
 def config_maps_in_use(client: Client, namespace: str) -> set[str]:
     """Name every ConfigMap that a pod mounts, or that a workload's next pod would."""
     specs = [pod["spec"] for pod in client.list(POD, namespace) if not has_stopped(pod)]
-    for adapter in ADAPTERS:
-        for found in client.list(adapter.kind, namespace):
-            specs += [each.get("spec", {}) for role in adapter.roles(found) for each in role.templates.values()]
+    for found in list_all(client, namespace):
+        roles = ADAPTERS[found["kind"]].roles(found)
+        specs += [template.get("spec", {}) for role in roles for template in role.templates.values()]
     return {name for spec in specs for name in config_maps_in(spec).values()}
 
 
 def instance_of(pod: Object) -> str:
     """Give the name shared by all pods that serve one copy of the model together."""
-    return next(filter(None, (adapter.instance_of(pod) for adapter in ADAPTERS)), pod["metadata"]["name"])
+    return next(filter(None, (adapter.instance_of(pod) for adapter in ADAPTERS.values())), pod["metadata"]["name"])
+
+
+def _pods(client: Client, adapter: WorkloadAdapter, found: Object, role: Role) -> list[Object]:
+    for selector in (role.selector, *role.other_selectors):
+        if pods := [
+            pod for pod in client.list(POD, found["metadata"]["namespace"], selector) if adapter.owns(found, pod)
+        ]:
+            return pods
+    return []

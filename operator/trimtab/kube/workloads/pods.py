@@ -5,6 +5,7 @@ import re
 from trimtab.api import labels
 from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.kube.client import Object
+from trimtab.kube.ownership import labels_of
 
 
 def config_maps_in(pod_spec: Object) -> dict[str, str]:
@@ -20,10 +21,24 @@ def config_maps_in(pod_spec: Object) -> dict[str, str]:
     }
 
 
+def config_maps_read_by(pod_spec: Object) -> set[str]:
+    """Name the ConfigMaps that a pod mounts, or takes variables from."""
+    containers = pod_spec.get("containers") or []
+    references = [each.get("configMapRef") for container in containers for each in container.get("envFrom") or []]
+    variables = (each for container in containers for each in container.get("env") or [])
+    references += [each.get("valueFrom", {}).get("configMapKeyRef") for each in variables]
+    return {*config_maps_in(pod_spec).values(), *(each["name"] for each in references if each and "name" in each)}
+
+
 def is_table_of(placement: str, config_map: str) -> bool:
     """Tell whether it is the mirror, a revision, or `-none`, which a workload names until there is a table."""
     prefix = re.escape(f"{placement}-{ExpertPlacement.output_suffix}")
     return bool(re.fullmatch(rf"{prefix}(-r[0-9a-f]{{10}}|-none)?", config_map))
+
+
+def placements_of(found: Object) -> list[str]:
+    """Name the placements to which a workload or a pod has opted in."""
+    return [name for name in labels_of(found).get(labels.PLACEMENT, "").split("_") if name]
 
 
 def tables_of(pod: Object, placement: str) -> set[str]:
@@ -47,3 +62,11 @@ def is_held(pod: Object) -> bool:
 def is_ready(pod: Object) -> bool:
     ready = any(each["type"] == "Ready" and each["status"] == "True" for each in pod["status"].get("conditions", []))
     return ready and "deletionTimestamp" not in pod["metadata"]
+
+
+def why_unschedulable(pod: Object) -> str | None:
+    """Give the scheduler's words if it has found no node for the pod."""
+    for condition in pod["status"].get("conditions", []):
+        if (condition["type"], condition["status"]) == ("PodScheduled", "False"):
+            return str(condition.get("message") or condition.get("reason") or "no node")
+    return None

@@ -1,6 +1,6 @@
 """Moves one workload to a table, so that no two live pods of an instance ever hold different ones.
 
-Deployments and LeaderWorkerSets replace whole instances by themselves. A StatefulSet would roll pod by pod, and an
+Most kinds replace whole instances by themselves. A StatefulSet would roll pod by pod, and an
 AscendJob not at all, so their pods are deleted together. Each old pod is first given a finalizer: it keeps the pod's
 name taken, so the workload's controller cannot start a successor until the last old pod has stopped and all are let go.
 """
@@ -67,7 +67,11 @@ def objection(workload: Workload) -> str | None:
         return "has a partition, which would keep some pods on the old table; remove it"
     if role.max_unavailable > 1:
         return "would restart several instances at once; give it a rolling update with maxUnavailable 0 or 1"
-    return None
+    others = (other for other in workload.adapter.roles(workload.found) if other.name != role.name)
+    for other in others:
+        if any(pointer.startswith(f"{shared}/") for pointer in workload.tables for shared in other.templates):
+            return f"shares the table's volume with role {other.name}; move the volume into each role's own patch"
+    return workload.adapter.objection(workload.found, workload.pods)
 
 
 def next_action(workload: Workload, table: str) -> Action | None:

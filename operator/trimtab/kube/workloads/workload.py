@@ -1,13 +1,15 @@
 """A serving workload of any kind, seen as instances that mount a placement's table."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from typing import ClassVar, Protocol
 
 from trimtab.kube.client import Kind, Object
+from trimtab.kube.ownership import labels_of
 from trimtab.kube.workloads.pods import (
     config_maps_in,
     controller_of,
@@ -32,19 +34,28 @@ class Role:
     """Labels that all its pods have."""
     rolling_update: Object
     """With `maxUnavailable`, `partition` and `paused`, where they are set."""
+    name: str | None = None
+    """For kinds that have several roles."""
+    batch: int = 1
+    """The instances that its controller counts, and replaces, as one."""
+    other_selectors: Sequence[Mapping[str, str]] = ()
+    """To try if `selector` finds no pod."""
 
     @property
     def size(self) -> int:
         """The pods of one instance."""
         return sum(count for _, count in self.pods)
 
+    def selects(self, pod: Object) -> bool:
+        return self.selector.items() <= labels_of(pod).items()
+
     @property
     def max_unavailable(self) -> int:
-        """The instances that its controller takes down at once."""
-        amount = self.rolling_update.get("maxUnavailable", 1)
+        """The batches that its controller takes down at once."""
+        amount, batches = self.rolling_update.get("maxUnavailable", 1), self.instances // max(1, self.batch)
         if isinstance(amount, str):
-            amount = math.floor(self.instances * int(amount.rstrip("%")) / 100)
-        return int(min(amount, self.instances))
+            amount = math.floor(batches * int(amount.rstrip("%")) / 100)
+        return int(min(amount, batches))
 
 
 class WorkloadAdapter(Protocol):
@@ -53,6 +64,8 @@ class WorkloadAdapter(Protocol):
     kind: ClassVar[Kind]
     rolls_itself: ClassVar[bool] = True
     """Whether its controller replaces whole instances when a template changes. If not, it is a single instance."""
+    rolls_all_roles: ClassVar[bool] = False
+    """Whether a change to one role restarts the others too."""
 
     def roles(self, found: Object) -> list[Role]:
         """Read a workload's spec."""
@@ -63,6 +76,10 @@ class WorkloadAdapter(Protocol):
     def owns(self, found: Object, pod: Object) -> bool:
         """Tell whether a pod that matches a role's selector is really the workload's."""
         return self.rolls_itself or controller_of(pod).get("uid") == found["metadata"]["uid"]
+
+    def objection(self, found: Object, pods: list[Object]) -> str | None:
+        """Say why a restart would harm this workload, with the fix."""
+        return None
 
     def has_ended(self, found: Object) -> bool:
         """Tell whether its controller will start no more pods."""
@@ -92,7 +109,7 @@ class Workload:
         return str(self.found["metadata"]["name"])
 
     def __str__(self) -> str:
-        return f"{self.kind.name} {self.name}"
+        return f"{self.kind.name} {self.name}" + (f"/{self.role.name}" if self.role.name else "")
 
     @property
     def has_ended(self) -> bool:
@@ -111,11 +128,22 @@ class Workload:
     def pods_not_on(self, table: str) -> list[Object]:
         return [pod for pod in self.pods if tables_of(pod, self.placement) - {table}]
 
+    @property
+    def instances(self) -> dict[str, list[Object]]:
+        """Its pods that have not stopped, by instance."""
+        by_instance = defaultdict(list)
+        for pod in filterfalse(has_stopped, self.pods):
+            by_instance[self.adapter.instance_of(pod) or pod["metadata"]["name"]].append(pod)
+        return dict(by_instance)
+
+    def is_whole(self, pods: list[Object]) -> bool:
+        """Tell whether enough of these pods are ready to make an instance."""
+        return sum(map(is_ready, pods)) >= self.role.size
+
     def instances_ready(self, table: str | None = None) -> int:
         """Count the instances whose pods are all ready: on that table, if one is named."""
         others = self.pods_not_on(table) if table else []
-        ready = Counter(self.adapter.instance_of(pod) for pod in self.pods if is_ready(pod) and pod not in others)
-        return sum(count >= self.role.size for count in ready.values())
+        return sum(self.is_whole([pod for pod in pods if pod not in others]) for pods in self.instances.values())
 
     def is_on(self, table: str) -> bool:
         """Tell whether its templates and all its running pods name this table, and no pod is being held."""

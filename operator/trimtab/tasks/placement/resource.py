@@ -26,8 +26,10 @@ MAX_TABLE_BYTES = 1_024_000  # a ConfigMap's 1 MiB, less room for the summary
 
 def run(resource: ExpertPlacement, inputs: Inputs, progress: Progress = silent) -> Result[PlacementSummary]:
     spec = resource.spec
+    for name in resource.config_map_names():
+        resource.refuse_as_input(name)
     progress("Reading hotness", 0, 1)
-    under = _recorded_under(resource, inputs)
+    under = recorded_under(resource, inputs)
     hotness = dumps.read(_hotness_path(resource, inputs), spec.phase, under, spec.hotness.skip_windows, progress)
     context = PlacementContext.of(Request.of(spec, inputs.file), hotness)
     _refuse_oversize(_least_bytes(context.layout))
@@ -56,7 +58,7 @@ def _hotness_path(resource: ExpertPlacement, inputs: Inputs) -> Path:
     return inputs.collected
 
 
-def _recorded_under(resource: ExpertPlacement, inputs: Inputs) -> Path | None:
+def recorded_under(resource: ExpertPlacement, inputs: Inputs) -> Path | None:
     under = resource.spec.hotness.recorded_under
     if under is None:
         return None

@@ -1,0 +1,139 @@
+"""Gathers what serves a placement's tables: workloads, pods, collectors' reports, and what limits a restart."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from trimtab.api import labels
+from trimtab.api.config_map import files_of
+from trimtab.api.placement.spec import ExpertPlacement
+from trimtab.api.placement.status import PassedOver
+from trimtab.common.errors import InputError
+from trimtab.hotness.collector import assignment
+from trimtab.hotness.collector.assignment import Assignment
+from trimtab.hotness.collector.payload import EngineReport
+from trimtab.kube import config_maps, workloads
+from trimtab.kube.client import CONFIG_MAP, DISRUPTION_BUDGET, POD, Client, Object
+from trimtab.kube.ownership import Key, api_kind
+from trimtab.kube.workloads.pods import config_maps_read_by, controller_of, has_stopped, placements_of
+from trimtab.kube.workloads.workload import Workload
+from trimtab.tasks.dispatch import Files
+
+
+@dataclass(frozen=True)
+class ServingSnapshot:
+    workloads: Sequence[Workload] = ()
+    """Those that opted in and mount a table, or ought to."""
+    other_roles: Sequence[Workload] = ()
+    """Their roles that mount none."""
+    mirror_users: Sequence[Workload] = ()
+    """Other workloads that mount the mirror. They are looked for only before the mirror changes."""
+    passed_over: Sequence[PassedOver] = ()
+    config_maps: Mapping[str, Files] = field(default_factory=dict)
+    """Those that the workloads' pods read."""
+    budgets: Sequence[Object] = ()
+    busy_peers: Sequence[str] = ()
+    """The other placements of the group that have a step under way."""
+    pods: Sequence[Object] = ()
+    """Those that the collectors' selector matches, if the collectors were asked."""
+    reports: Mapping[str, EngineReport] | None = None
+    """By instance, if the collectors were asked."""
+    assigned: Assignment = field(default_factory=lambda: Assignment(None, {}))
+    assigned_tables: Mapping[str, bytes] = field(default_factory=dict)
+
+
+def gather(client: Client, placement: ExpertPlacement, *, mirror_changes: bool) -> ServingSnapshot:
+    """Read all but the collectors."""
+    spec, namespace = placement.spec, placement.metadata.namespace
+    everything = list(workloads.list_all(client, namespace, None if mirror_changes else labels.PLACEMENT))
+    labelled = [each for each in everything if placement.name in placements_of(each)]
+    is_stepping = placement.status.rollout and placement.status.rollout.step
+    if spec.rollout.strategy == "Live" and not (is_stepping and is_stepping.kind in workloads.ADAPTERS):
+        labelled = []  # their pods opt in, and are not restarted
+    own = [each for each in labelled if not controller_of(each) and "deletionTimestamp" not in each["metadata"]]
+    serving, other_roles = [], []
+    for found in own:
+        roles = workloads.roles_of(found, placement.name, client)
+        with_table = [role for role in roles if role.tables] or roles[:1]
+        serving += with_table
+        other_roles += [role for role in roles if role not in with_table]
+    mirror_users = mirror_users_among([each for each in everything if each not in own], placement)
+    restarts = spec.rollout.strategy == "Restart"
+    strays = client.list(POD, namespace, {labels.PLACEMENT: None}) if restarts else []
+    assigned, tables = _assigned(client, placement) if spec.rollout.strategy == "Live" or is_stepping else _NOTHING
+    return ServingSnapshot(
+        workloads=serving,
+        other_roles=other_roles,
+        mirror_users=mirror_users,
+        passed_over=_passed_over(placement, labelled, [*serving, *other_roles], strays) if restarts else [],
+        config_maps={
+            name: files_of(config_map)
+            for name in {name for each in (*serving, *mirror_users) for name in _config_map_names(each)}
+            if (config_map := client.get(CONFIG_MAP, namespace, name))
+        },
+        budgets=client.list(DISRUPTION_BUDGET, namespace) if restarts and serving else [],
+        busy_peers=_busy_peers(client, placement) if spec.rollout.group else [],
+        assigned=assigned,
+        assigned_tables=tables,
+    )
+
+
+def mirror_users_among(found: Sequence[Object], placement: ExpertPlacement) -> list[Workload]:
+    """Pick the workloads that mount the mirror. An owned StatefulSet is often part of an instance, and is left out."""
+    whole = (each for each in found if not controller_of(each) or workloads.ADAPTERS[each["kind"]].rolls_itself)
+    roles = (role for each in whole for role in workloads.roles_of(each, placement.name))
+    return [role for role in roles if placement.output_name in role.tables.values()]
+
+
+def _config_map_names(workload: Workload) -> set[str]:
+    names = {name for template, _ in workload.role.pods for name in config_maps_read_by(template.get("spec", {}))}
+    return names - set(workload.tables.values())
+
+
+def _passed_over(
+    placement: ExpertPlacement, labelled: list[Object], own: list[Workload], pods: list[Object]
+) -> list[PassedOver]:
+    """List what has the label and will not be restarted. Children that merely inherit the label do not count."""
+    reasons = {str(each): "It has ended; create it again." for each in own if each.has_ended}
+    covered = {pod["metadata"]["uid"] for each in own for pod in each.pods}
+    uids = {each["metadata"]["uid"] for each in labelled}
+    redeploy = f"Mount {placement.status.config_map or 'the live revision'} yourself, or use strategy Live."
+    for found in labelled:
+        if owner := controller_of(found):
+            its_pods = {
+                pod["metadata"]["uid"]
+                for role in workloads.roles_of(found, "")
+                for pod in pods
+                if role.role.selects(pod)
+            }
+            if owner["uid"] not in uids and owner["kind"] != "Pod" and not its_pods & covered:
+                name = f"{found['kind']} {found['metadata']['name']}"
+                reasons[name] = f"{owner['kind']} {owner['name']} owns it, and would undo a change. {redeploy}"
+            covered |= its_pods
+    for pod in pods:
+        if placement.name in placements_of(pod) and pod["metadata"]["uid"] not in covered and not has_stopped(pod):
+            owner = controller_of(pod) or {"kind": "Pod", "name": pod["metadata"]["name"]}
+            why = "Its pods have the label, but no workload of a kind that Trimtab can restart has."
+            reasons[f"{owner['kind']} {owner['name']}"] = f"{why} {redeploy}"
+    return [PassedOver(workload=name, reason=reason) for name, reason in sorted(reasons.items())]
+
+
+def _busy_peers(client: Client, placement: ExpertPlacement) -> list[str]:
+    return sorted(
+        found["metadata"]["name"]
+        for found in client.list(api_kind(placement.kind), placement.metadata.namespace)
+        if found["spec"].get("rollout", {}).get("group") == placement.spec.rollout.group
+        and found["metadata"]["name"] != placement.name
+        and "step" in found.get("status", {}).get("rollout", {})
+    )
+
+
+_NOTHING: tuple[Assignment, dict[str, bytes]] = Assignment(None, {}), {}
+
+
+def _assigned(client: Client, placement: ExpertPlacement) -> tuple[Assignment, dict[str, bytes]]:
+    """Read which table each pod has been given. A damaged ConfigMap counts as none, and is written again."""
+    if found := config_maps.read_own(client, Key.of(placement), placement.assignment_name):
+        with suppress(InputError):
+            return assignment.decode(files_of(found))
+    return _NOTHING
