@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.controllers.cluster import eventually
 from tests.controllers.placements import TABLE, XP, place, pod_spec, shift_traffic, spec, traffic, wait_for
 from trimtab.api.labels import RECORD
@@ -139,3 +141,56 @@ def test_an_exported_revision_restores_a_pin_where_nothing_else_is_left(cluster,
     refused = trimtab("revision", "import", file, "-n", cluster.name)
     assert (refused.exit_code, "export it again" in refused.stderr) == (2, True)
     assert trimtab("revision", "export", "p", "r0123456789", "-n", cluster.name).exit_code == 2
+
+
+@pytest.fixture
+def in_cluster(cluster, trimtab):
+    return lambda *words: trimtab(*words, "--kubeconfig", cluster.plane.kubeconfig, "-n", cluster.name)
+
+
+def test_drift_under_a_table_that_stays_shows_everywhere(cluster, operator, in_cluster):
+    live = place(cluster)
+    cluster.change(XP, "p", {"/spec/approval": "Manual"})
+    proposed = shift_traffic(cluster, 1)
+    status = cluster.status(XP, "p")
+    drifted, mended = status["imbalance"]["live"], status["imbalance"]["proposed"]
+    assert drifted > 1.1 * max(mended, live["imbalance"]["live"])
+    assert f"{drifted:.3f}" in status["message"]
+    assert {str(drifted), proposed} <= set(cluster.kubectl("get", XP).split())
+    mine = {"namespace": cluster.name}
+    eventually(lambda: operator.total("trimtab_placement_imbalance_ratio", measure="latest", **mine) == drifted)
+    assert operator.total("trimtab_placement_proposal_waiting", **mine) == 1
+
+    shown = in_cluster("status").stdout
+    assert f"{live['revision']}, predicted imbalance {drifted:.3f}" in shown
+    assert f"{proposed}, predicted imbalance {mended:.3f}" in shown
+    assert json.loads(in_cluster("status", "p", "--json").stdout)["placements"][0]["imbalance"] == status["imbalance"]
+
+    diff = json.loads(in_cluster("revision", "diff", live["revision"], proposed, "--json").stdout)
+    assert (diff["before"], diff["after"]) == (drifted, mended)
+    record = json.loads(cluster.get(CONFIG_MAP, f"p-experts-{proposed}")["metadata"]["annotations"][RECORD])
+    assert diff["moves"] == record["summary"]["moves"] == sum(layer["moves"] for layer in diff["layers"])
+    assert f"gains {diff['gainPercent']:g}%" in in_cluster("revision", "diff", "p").stdout
+    assert "loses" in in_cluster("revision", "diff", "p", proposed, live["revision"]).stdout
+    assert in_cluster("revision", "diff", "r0123456789", proposed).exit_code == 2
+
+
+def test_a_table_made_elsewhere_is_adopted_in_the_placements_format_if_it_fits(cluster, in_cluster, tmp_path):
+    solved = place(cluster)["revision"]
+    layer = [*range(16), 0, 4, 8, 1]
+    (file := tmp_path / "theirs.json").write_text(json.dumps({"physical_to_logical_map": [layer] * 2}))
+    assert "--placement" in in_cluster("revision", "import", file).stderr
+    assert in_cluster("revision", "import", file, "--placement", "p").exit_code == 0
+    adopted = wait_for(cluster, lambda status: len(status["history"]) == 2)["history"][0]["revision"]
+    assert cluster.status(XP, "p")["revision"] == solved
+
+    cluster.change(XP, "p", {"/spec/revision": adopted})
+    assert cluster.status(XP, "p")["revision"] == mirrored(cluster) == adopted
+    devices = json.loads(cluster.files("p-experts")[TABLE])["layer_list"][1]["device_list"]
+    assert [expert for device in devices for expert in device["device_expert"]] == layer
+
+    without_7 = [15 if expert == 7 else expert for expert in layer]
+    for rows, cause in (([layer[:16]] * 2, "4 slots"), ([layer], "1 layers"), ([without_7] * 2, "expert 7")):
+        file.write_text(json.dumps({"physical_to_logical_map": rows}))
+        refused = in_cluster("revision", "import", file, "--placement", "p")
+        assert (refused.exit_code, cause in refused.stderr) == (2, True)

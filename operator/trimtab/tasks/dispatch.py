@@ -74,8 +74,14 @@ class Task:
     previous: Result[Summary] | None = None
 
     def run(self, progress: Progress = silent) -> Result[Summary]:
+        with self.inputs() as (root, inputs):
+            return run_within(root, self.resource, inputs, progress)
+
+    @contextmanager
+    def inputs(self) -> Iterator[tuple[Path, Inputs]]:
+        """Write the inputs to a scratch folder, and give that folder with them."""
         with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
-            return run_within(Path(scratch), self.resource, self._written_to(Path(scratch)), progress)
+            yield Path(scratch), self._written_to(Path(scratch))
 
     def _written_to(self, root: Path) -> Inputs:
         folders = {name: root / "configmap" / name for name in self.config_maps}

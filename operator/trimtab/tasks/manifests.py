@@ -26,11 +26,15 @@ Place = tuple[str, str]
 class Manifests:
     resources: list[Resource] = field(default_factory=list)
     config_maps: dict[Place, Files] = field(default_factory=dict)
+    others: list[dict[str, Any]] = field(default_factory=list)
+    """The named documents of Kubernetes' own and other people's kinds, as they were written."""
 
     def add(self, document: Any, source: Path) -> None:
-        """Take in one document. Kinds that no task reads, such as workloads, are passed over."""
+        """Take in one document."""
         if not isinstance(document, dict) or not isinstance(kind := document.get("kind"), str):
             raise InputError(f"{source} holds a document with no `kind`; give Kubernetes manifests.")
+        if kind not in KINDS and isinstance(document.get("metadata"), dict) and "name" in document["metadata"]:
+            self.others.append(document)
         if kind == "List" and isinstance(document.get("items"), list):
             for item in document["items"]:
                 self.add(item, source)
@@ -55,6 +59,15 @@ class Manifests:
                 f"{source}: {resource.kind} {resource.name} is given twice; rename one, or run them apart."
             )
         self.resources.append(resource)
+
+    def config_maps_of(self, namespace: str) -> dict[str, Files]:
+        """A manifest with no namespace goes wherever kubectl is pointed, so it serves any namespace."""
+        return {
+            name: files
+            for wanted in ("default", namespace)
+            for (place, name), files in self.config_maps.items()
+            if place == wanted
+        }
 
     def is_input(self, resource: Resource) -> bool:
         """Whether another resource reads this one's result."""
@@ -81,13 +94,8 @@ class Manifests:
         refuse_clashes([resource for resource in self.resources if isinstance(resource, QoSPolicy)])
         for resource in sorted(self.resources, key=lambda resource: list(KINDS).index(resource.kind)):
             namespace = resource.metadata.namespace
-            # A manifest with no namespace goes wherever kubectl is pointed, so it serves any namespace.
-            found = {
-                name: self.config_maps[place]
-                for name in resource.config_map_names()
-                for place in (("default", name), (namespace, name))
-                if place in self.config_maps
-            }
+            given = self.config_maps_of(namespace)
+            found = {name: given[name] for name in resource.config_map_names() if name in given}
             with self._naming(resource):
                 result = Task(resource, found, claims).run(progress)
             self.config_maps |= {(namespace, name): result.files for name in resource.output_names()}

@@ -18,7 +18,15 @@ MAX_LISTED = 20
 
 
 @click.command()
-@click.argument("path", metavar="TABLE", type=click.Path(path_type=Path))
+@click.argument("path", metavar="[TABLE]", type=click.Path(path_type=Path), required=False)
+@click.option(
+    "-f",
+    "--filename",
+    "manifests",
+    type=click.Path(path_type=Path, allow_dash=True),
+    multiple=True,
+    help="In place of TABLE: placements, with their workloads and ConfigMaps. A file, a folder, or -.",
+)
 @click.option("--engine", type=Spelling(Engine), help="Whose rules to apply. Default: by the format.")
 @shared.engine_version_option
 @click.option("--experts", type=click.IntRange(1, MAX_EXPERT_ID), metavar="E", help="The model's routed experts.")
@@ -32,8 +40,25 @@ MAX_LISTED = 20
 @click.option("--devices", type=shared.DEVICE_COUNT, metavar="N", help="The whole expert-parallel group.")
 @click.option("--shared-expert", type=Spelling(SharedMode), help="Where the shared expert is meant to run.")
 @json_option
-def check(path: Path, engine: Engine | None, engine_version: str | None, as_json: bool, **model: Any) -> None:
-    """Check TABLE against an engine's loading rules, and against as much of the model as is given."""
+def check(
+    path: Path | None,
+    manifests: tuple[Path, ...],
+    engine: Engine | None,
+    engine_version: str | None,
+    as_json: bool,
+    **model: Any,
+) -> None:
+    """Check TABLE against an engine's loading rules, and against as much of the model as is given.
+
+    With -f, check instead that each placement's table will fit the workloads that load it, as the operator does.
+    """
+    if manifests and not (path or engine or engine_version or any(model.values())):
+        from trimtab.cli.placement.check_manifests import check_files  # checking a table needs none of its imports
+
+        check_files(manifests, as_json)
+        return
+    if path is None or manifests:
+        raise InputError("Give either a TABLE and its options, or manifests with -f.")
     if model["draft_layers"] and model["layers"] is None:
         raise InputError("--draft-layers needs --layers, since a table does not mark its draft layers.")
     expected = rules.ExpectedShape(**model)

@@ -1,0 +1,90 @@
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.controllers.placements import pod_spec
+
+SERVING = Path(__file__).parents[2] / "examples" / "serving"
+FLAGS = ["--tp=16", "--ep-size=16", "--ep-num-redundant-experts=16", "--init-expert-location=/experts/expert_map.json"]
+
+
+@pytest.fixture
+def check(trimtab, tmp_path):
+    """Checks an SGLang placement and its Deployment, with these changes."""
+
+    def check(*documents, flags=(), table="p-experts-none", labelled=True, **changes):
+        spec = {
+            "engine": "SGLang",
+            "hotness": {"collectors": {"selector": {"matchLabels": {"app": "a"}}}},
+            "topology": {"devices": 16},
+            "redundantExperts": 16,
+            "rollout": {"strategy": "Restart"},
+        }
+        placement = {"apiVersion": "trimtab.dev/v1alpha1", "kind": "ExpertPlacement", "metadata": {"name": "p"}}
+        pod = pod_spec(table)
+        pod["containers"][0] |= {
+            "command": ["python3", "-m", "sglang.launch_server", *FLAGS, *flags],
+            "volumeMounts": [{"name": "table", "mountPath": "/experts"}],
+        }
+        deployment = {
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {"name": "a", "labels": {"trimtab.dev/placement": "p"} if labelled else None},
+            "spec": {"selector": {"matchLabels": {"app": "a"}}, "template": {"spec": pod}},
+        }
+        (file := tmp_path / "all.yaml").write_text(
+            yaml.safe_dump_all([placement | {"spec": spec | changes}, deployment, *documents])
+        )
+        return trimtab("check", "-f", file, "--json")
+
+    return check
+
+
+def test_a_workload_that_fits_passes_with_what_could_not_be_told(check):
+    report = json.loads(check().stdout)
+    assert report["workloads"] == [{"placement": "p", "workload": "Deployment a", "fits": True}]
+    assert any("spec.model" in warning for warning in report["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "culprit"),
+    [
+        ({"topology": {"devices": 16, "excludedDevices": [5]}}, "--ep-size"),
+        ({"redundantExperts": 32}, "--ep-num-redundant-experts"),
+        ({"redundantExperts": None, "model": {"preset": "deepseek-v3"}}, "--ep-num-redundant-experts"),
+        ({"model": {"preset": "qwen3-235b-a22b"}, "flags": ["--model-path=deepseek-ai/DeepSeek-V3"]}, "experts a layer"),
+        ({"redundantExperts": 32, "table": "p-experts", "labelled": False}, "--ep-num-redundant-experts"),
+        ({"engine": "VLLM"}, "spec.engine"),
+        ({"table": "other"}, "mounts no table"),
+    ],
+)
+def test_a_mismatch_fails_and_names_what_to_change(check, changes, culprit):
+    done = check(**changes)
+    assert (done.exit_code, json.loads(done.stdout)["valid"], culprit in done.stderr) == (2, False, True)
+
+
+def test_the_shape_comes_from_hotness_that_is_among_the_files(check, trimtab):
+    packed = trimtab("hotness", "pack", "tests/data/dumps/mindie-raw", "--name", "traffic").stdout
+    done = check(
+        yaml.safe_load(packed),
+        hotness={"configMap": {"name": "traffic"}},
+        flags=["--model-path=deepseek-ai/DeepSeek-V3"],
+    )
+    assert "The table has 16 experts a layer" in done.stderr
+
+
+def test_a_placement_with_no_workload_is_said_to_be_unchecked(check):
+    assert "nothing was checked" in check(labelled=False).stderr
+
+
+def test_a_workload_that_is_not_valid_gets_one_message(check):
+    broken = {"kind": "StatefulSet", "metadata": {"name": "b", "labels": {"trimtab.dev/placement": "p"}}, "spec": {}}
+    done = check(broken)
+    assert (done.exit_code, "StatefulSet b is not valid" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("words", [(), ("table.json", "-f", SERVING), ("-f", SERVING, "--devices", 4)])
+def test_it_takes_either_a_table_or_manifests(trimtab, words):
+    assert trimtab("check", *words).exit_code == 2
