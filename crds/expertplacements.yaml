@@ -990,9 +990,19 @@ spec:
                 maxLength: 11
                 pattern: ^r[0-9a-f]{10}$
                 type: string
-                description: A newer table that waits for `spec.revision` to name it.
+                description: A newer table that waits for `spec.revision` to name it, or for the workloads to fit it.
+              imbalance:
+                description: Predicted for the traffic of the latest solve.
+                properties:
+                  live:
+                    type: number
+                    description: Of the live table. Absent if another table was live during that solve.
+                  proposed:
+                    type: number
+                    description: Of the proposed table.
+                type: object
               summary:
-                description: Of the live revision.
+                description: Of the live revision, on the traffic that it was last scored on.
                 properties:
                   revision:
                     description: The table's name.
@@ -1250,6 +1260,10 @@ spec:
                     imbalance:
                       description: Predicted for the traffic that it was last scored on.
                       type: number
+                    failed:
+                      type: string
+                      description: Why its rollout failed. It does not become live again, unless trimtab.dev/requested-at
+                        asks for another try.
                   required:
                   - revision
                   - createdAt
@@ -1293,13 +1307,14 @@ spec:
                 properties:
                   state:
                     enum:
+                    - Waiting
                     - Progressing
                     - RollingBack
                     - Complete
                     - Failed
                     - Refused
                     type: string
-                    description: Progressing, RollingBack, Complete, Failed or Refused.
+                    description: Waiting, Progressing, RollingBack, Complete, Failed or Refused.
                   revision:
                     description: The revision that this is about.
                     maxLength: 11
@@ -1309,15 +1324,18 @@ spec:
                     description: The state, for people.
                     type: string
                   step:
-                    description: The workload that is being restarted. It is recorded before it is touched, so any operator
-                      can finish it.
+                    description: The workload or instance that is being changed. It is recorded first, so any operator can
+                      finish the change.
                     properties:
                       kind:
-                        description: The workload's kind.
+                        description: The workload's kind, or Instance for a live change.
                         type: string
                       name:
                         description: The workload's name.
                         type: string
+                      role:
+                        type: string
+                        description: Its role, for kinds that have several.
                       previous:
                         description: The ConfigMap that it mounted before, to put it back on.
                         type: string
@@ -1331,6 +1349,9 @@ spec:
                       instancesDone:
                         description: Its instances that are ready on the new table.
                         type: integer
+                      unschedulable:
+                        type: boolean
+                        description: A new pod has no node. The table is not blamed for that.
                     required:
                     - kind
                     - name
@@ -1338,11 +1359,86 @@ spec:
                     - readyBefore
                     - since
                     type: object
+                  startedAt:
+                    format: date-time
+                    type: string
+                    description: When instances began to move to this revision.
+                  seconds:
+                    type: number
+                    description: How long it took until all were on it.
                 required:
                 - state
                 - revision
                 - message
                 type: object
+              fit:
+                description: Whether a table fits the workloads that would load it.
+                properties:
+                  revision:
+                    description: 'The table that was checked: the live one, or the one that is held back.'
+                    maxLength: 11
+                    pattern: ^r[0-9a-f]{10}$
+                    type: string
+                  mismatches:
+                    description: Each names what to change. While there is one, no pod is touched and the mirror stays.
+                    items:
+                      type: string
+                    type: array
+                  unknown:
+                    description: What could not be told, and so was not checked.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - revision
+                type: object
+              instances:
+                items:
+                  description: The pods that serve one copy of the model.
+                  properties:
+                    name:
+                      description: The name of its pod, group or workload.
+                      type: string
+                    workload:
+                      type: string
+                      description: The workload that it belongs to, if that has opted in.
+                    revision:
+                      maxLength: 11
+                      pattern: ^r[0-9a-f]{10}$
+                      type: string
+                      description: The table that it runs. Absent if it runs none, or if that cannot be told.
+                    ready:
+                      description: Whether all its pods are.
+                      type: boolean
+                    imbalance:
+                      type: number
+                      description: Observed by its collector.
+                    note:
+                      type: string
+                      description: What else there is to know.
+                  required:
+                  - name
+                  - ready
+                  type: object
+                type: array
+                description: The serving instances, up to 200.
+              passedOver:
+                items:
+                  description: Something that has the placement's label or matches its selector, and that a rollout leaves
+                    alone.
+                  properties:
+                    workload:
+                      description: Its kind and name.
+                      type: string
+                    reason:
+                      description: Why, and what to do instead.
+                      type: string
+                  required:
+                  - workload
+                  - reason
+                  type: object
+                type: array
+                description: What a rollout leaves alone, up to 200.
             type: object
             default:
               observedGeneration: -1

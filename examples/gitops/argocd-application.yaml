@@ -28,3 +28,13 @@ spec:
       kind: AscendJob
       jqPathExpressions:
         - .spec.replicaSpecs[].template.spec.volumes[]? | select(.name == "experts") | .configMap.name
+    - group: disaggregatedset.x-k8s.io
+      kind: DisaggregatedSet
+      jqPathExpressions: &anywhere
+        - .spec | .. | objects | select(.name == "experts" and has("configMap")) | .configMap.name
+    - group: workloads.x-k8s.io
+      kind: RoleBasedGroup
+      jqPathExpressions: *anywhere
+    - group: workload.serving.volcano.sh
+      kind: ModelServing
+      jqPathExpressions: *anywhere

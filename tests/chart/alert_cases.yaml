@@ -28,6 +28,14 @@ tests:
       - {series: 'trimtab_placement_imbalance_ratio{namespace="n", name="fine", measure="predicted"}', values: 1.1x400}
       - {series: 'trimtab_placement_imbalance_ratio{namespace="n", name="silent", measure="observed"}', values: 1.2x10}
       - {series: 'trimtab_placement_imbalance_ratio{namespace="n", name="deleted", measure="observed"}', values: 1.2x10}
+      - {series: 'trimtab_placement_imbalance_ratio{namespace="n", name="pinned", measure="latest"}', values: 1.5x400}
+      - {series: 'trimtab_placement_imbalance_ratio{namespace="n", name="pinned", measure="proposed"}', values: 1.1x400}
+      - {series: 'trimtab_placement_imbalance_ratio{namespace="n", name="fine", measure="latest"}', values: 1.15x400}
+      - {series: 'trimtab_placement_imbalance_ratio{namespace="n", name="fine", measure="proposed"}', values: 1.1x400}
+      - {series: 'trimtab_placement_proposal_waiting{namespace="n", name="pinned"}', values: 1x400}
+      - {series: 'trimtab_placement_proposal_waiting{namespace="n", name="fine"}', values: 0x400}
+      - {series: 'trimtab_placement_mismatches{namespace="n", name="misfit"}', values: 2x400}
+      - {series: 'trimtab_placement_mismatches{namespace="n", name="fine"}', values: 0x400}
       - {series: 'trimtab_placement_suspended{namespace="n", name="silent"}', values: 0x400}
       - {series: 'trimtab_placement_suspended{namespace="n", name="fine"}', values: 0x400}
       - {series: 'trimtab_collector_largest_file_bytes{name="full"}', values: 90000000x400}
@@ -42,4 +50,7 @@ tests:
           - {labels: '{alertname="TrimtabRolloutFailed", name="failed"}', value: 1}
           - {labels: '{alertname="TrimtabTrafficLost", name="silent"}', value: 1}
           - {labels: '{alertname="TrimtabImbalanceAbovePrediction", name="drifted"}', value: 1}
+          - {labels: '{alertname="TrimtabTableDrifted", name="pinned"}', value: 1}
+          - {labels: '{alertname="TrimtabProposalWaiting", name="pinned"}', value: 1}
+          - {labels: '{alertname="TrimtabTableMismatch", name="misfit"}', value: 1}
           - {labels: '{alertname="TrimtabDumpFileLarge", name="full"}', value: 1}

@@ -54,7 +54,10 @@ def test_a_workload_that_fits_passes_with_what_could_not_be_told(check):
         ({"topology": {"devices": 16, "excludedDevices": [5]}}, "--ep-size"),
         ({"redundantExperts": 32}, "--ep-num-redundant-experts"),
         ({"redundantExperts": None, "model": {"preset": "deepseek-v3"}}, "--ep-num-redundant-experts"),
-        ({"model": {"preset": "qwen3-235b-a22b"}, "flags": ["--model-path=deepseek-ai/DeepSeek-V3"]}, "experts a layer"),
+        (
+            {"model": {"preset": "qwen3-235b-a22b"}, "flags": ["--model-path=deepseek-ai/DeepSeek-V3"]},
+            "experts a layer",
+        ),
         ({"redundantExperts": 32, "table": "p-experts", "labelled": False}, "--ep-num-redundant-experts"),
         ({"engine": "VLLM"}, "spec.engine"),
         ({"table": "other"}, "mounts no table"),

@@ -27,7 +27,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: An instance did not come back with the new table of {{ $labels.namespace }}/{{ $labels.name }}.
+          summary: An instance did not come back, or was worse off, with the new table of {{ $labels.namespace }}/{{ $labels.name }}.
           description: The rollout stops and puts that instance back on its old table; status.rollout says how far it is.
       - alert: TrimtabTrafficLost
         expr: |
@@ -48,6 +48,29 @@ groups:
         annotations:
           summary: The devices of {{ $labels.namespace }}/{{ $labels.name }} are over 20% less balanced than predicted.
           description: The pods may run an older table, or a better one may be waiting for approval.
+      - alert: TrimtabTableDrifted
+        expr: |
+          max by (namespace, name) (trimtab_placement_imbalance_ratio{measure="latest"})
+            > 1.1 * max by (namespace, name) (trimtab_placement_imbalance_ratio{measure="proposed"})
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Traffic has drifted from the live table of {{ $labels.namespace }}/{{ $labels.name }}.
+          description: trimtab revision diff --namespace {{ $labels.namespace }} {{ $labels.name }}
+      - alert: TrimtabProposalWaiting
+        expr: max by (namespace, name) (trimtab_placement_proposal_waiting) == 1
+        for: 12h
+        labels: {severity: info}
+        annotations:
+          summary: A newer table of {{ $labels.namespace }}/{{ $labels.name }} waits to become live.
+          description: trimtab status --namespace {{ $labels.namespace }} {{ $labels.name }}
+      - alert: TrimtabTableMismatch
+        expr: max by (namespace, name) (trimtab_placement_mismatches) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A table of {{ $labels.namespace }}/{{ $labels.name }} does not fit its workloads.
+          description: status.fit names the flag to change. If it is of the live table, the output may be wrong.
       - alert: TrimtabDumpFileLarge
         expr: trimtab_collector_largest_file_bytes > 80 * 1024 * 1024
         labels: {severity: critical}
