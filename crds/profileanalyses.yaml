@@ -195,6 +195,12 @@ spec:
                 minItems: 2
                 type: array
                 description: Two ranks to set side by side.
+              interval:
+                maxLength: 21
+                pattern: ^([0-9]{1,6}[smh]){1,3}$
+                type: string
+                description: How often to analyse the newest capture on the volume, such as 10m. A ConfigMap is analysed when
+                  it changes.
               output:
                 description: Where to write all result files, those too big for a ConfigMap included.
                 properties:
@@ -401,7 +407,7 @@ spec:
                       description: One thing that costs the job time.
                       properties:
                         kind:
-                          enum:
+                          enum: &id007
                           - SlowCompute
                           - HostBound
                           - SlowLink
@@ -609,6 +615,9 @@ spec:
                     - ranks
                     - differences
                     type: object
+                  captureId:
+                    type: string
+                    description: 'With `spec.interval`: what tells this capture from the job''s others.'
                 required:
                 - verdict
                 - findings
@@ -619,6 +628,97 @@ spec:
                 - stepSeconds
                 - overlap
                 type: object
+              suspects:
+                items:
+                  description: A rank that the latest capture blames.
+                  properties:
+                    kind:
+                      enum: *id007
+                      type: string
+                      description: The kind of the finding.
+                    rank:
+                      description: The global rank.
+                      type: integer
+                    host:
+                      type: string
+                      description: The server, as the rank table or the profile names it.
+                    node:
+                      type: string
+                      description: The Kubernetes node, as it was when the capture was analysed.
+                    pod:
+                      type: string
+                      description: Its pod, found in this namespace by the host name or address.
+                    captures:
+                      description: In how many captures in a row it has had this finding. From 2 on it is exported, for the
+                        alert.
+                      type: integer
+                    command:
+                      type: string
+                      description: Takes the node out of service. Trimtab never runs it.
+                  required:
+                  - kind
+                  - rank
+                  - captures
+                  type: object
+                type: array
+                description: The ranks that the costliest findings blame, with their pods and nodes.
+              history:
+                items:
+                  description: What one capture showed.
+                  properties:
+                    captureId:
+                      description: As in the summary.
+                      type: string
+                    analysedAt:
+                      description: When it was analysed.
+                      format: date-time
+                      type: string
+                    verdict:
+                      description: As in the summary.
+                      type: string
+                    stepSeconds:
+                      description: The median rank's mean step.
+                      type: number
+                    profiledRanks:
+                      description: Ranks that were read.
+                      type: integer
+                    blamed:
+                      description: Its suspects.
+                      items:
+                        description: A rank that a finding names.
+                        properties:
+                          kind:
+                            enum: *id007
+                            type: string
+                            description: The kind of the finding.
+                          rank:
+                            description: The global rank.
+                            type: integer
+                          host:
+                            type: string
+                            description: The server, as the rank table or the profile names it.
+                          node:
+                            type: string
+                            description: The Kubernetes node, as it was when the capture was analysed.
+                        required:
+                        - kind
+                        - rank
+                        type: object
+                      type: array
+                  required:
+                  - captureId
+                  - analysedAt
+                  - verdict
+                  - stepSeconds
+                  - profiledRanks
+                  - blamed
+                  type: object
+                type: array
+                description: 'With `spec.interval`: the last ten captures, oldest first.'
+              checkedAt:
+                format: date-time
+                type: string
+                description: 'With `spec.interval`: when the volume was last searched for a new capture.'
             type: object
             default:
               observedGeneration: -1

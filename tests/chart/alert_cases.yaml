@@ -38,6 +38,7 @@ tests:
       - {series: 'trimtab_placement_mismatches{namespace="n", name="fine"}', values: 0x400}
       - {series: 'trimtab_placement_suspended{namespace="n", name="silent"}', values: 0x400}
       - {series: 'trimtab_placement_suspended{namespace="n", name="fine"}', values: 0x400}
+      - {series: 'trimtab_analysis_slow_rank{namespace="n", name="slow", rank="5", slow_node="a"}', values: 2x400}
       - {series: 'trimtab_collector_largest_file_bytes{name="full"}', values: 90000000x400}
       - {series: 'trimtab_collector_largest_file_bytes{name="fine"}', values: 2000000x400}
     promql_expr_test:
@@ -53,4 +54,5 @@ tests:
           - {labels: '{alertname="TrimtabTableDrifted", name="pinned"}', value: 1}
           - {labels: '{alertname="TrimtabProposalWaiting", name="pinned"}', value: 1}
           - {labels: '{alertname="TrimtabTableMismatch", name="misfit"}', value: 1}
+          - {labels: '{alertname="TrimtabSlowRank", name="slow"}', value: 1}
           - {labels: '{alertname="TrimtabDumpFileLarge", name="full"}', value: 1}

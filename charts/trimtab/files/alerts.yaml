@@ -71,6 +71,14 @@ groups:
         annotations:
           summary: A table of {{ $labels.namespace }}/{{ $labels.name }} does not fit its workloads.
           description: status.fit names the flag to change. If it is of the live table, the output may be wrong.
+      - alert: TrimtabSlowRank
+        expr: trimtab_analysis_slow_rank >= 2
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.finding }} on rank {{ $labels.rank }} of {{ $labels.namespace }}/{{ $labels.name }}
+            (node {{ $labels.slow_node }}, pod {{ $labels.slow_pod }}), in {{ $value }} captures in a row.
+          description: status.summary has the evidence, and status.suspects the command that cordons the node.
       - alert: TrimtabDumpFileLarge
         expr: trimtab_collector_largest_file_bytes > 80 * 1024 * 1024
         labels: {severity: critical}

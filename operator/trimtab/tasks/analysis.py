@@ -1,5 +1,6 @@
 """ProfileAnalysis: from profiler output to findings and a report."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -24,6 +25,7 @@ from trimtab.profiles.detectors.baseline import TimeDifference, differences, tim
 from trimtab.profiles.detectors.fault import Fault
 from trimtab.profiles.diagnosis import Diagnosis, RankPair, compare_ranks, diagnose
 from trimtab.profiles.job import ProfiledJob
+from trimtab.profiles.overlap import device_tasks
 from trimtab.profiles.readers.loading import open_captures
 from trimtab.profiles.readers.rank_table import read_rank_table
 from trimtab.profiles.wording import name_ranks, short
@@ -45,7 +47,8 @@ def run(resource: ProfileAnalysis, inputs: Inputs, progress: Progress = silent) 
     spec = resource.spec
     rank_table = inputs.file(spec.rank_table, usual=RANK_TABLE_KEY) if spec.rank_table else None
     baseline = inputs.path(spec.baseline) if spec.baseline else None
-    return analyse(inputs.path(spec.profiles), rank_table, progress, baseline=baseline, compare=spec.compare)
+    profiles, watched = inputs.path(spec.profiles), spec.interval is not None
+    return analyse(profiles, rank_table, progress, baseline=baseline, compare=spec.compare, with_id=watched)
 
 
 def analyse(
@@ -56,6 +59,7 @@ def analyse(
     baseline: Path | None = None,
     compare: Sequence[int] | None = None,
     with_files: bool = True,
+    with_id: bool = False,
 ) -> Result[AnalysisSummary]:
     listed = read_rank_table(rank_table) if rank_table else {}
     warnings: list[str] = []
@@ -71,7 +75,11 @@ def analyse(
     locations = _locations(captures, listed)
     warnings = brief(list(dict.fromkeys(warnings)))
     whole = _summarise(diagnosis, locations).model_copy(
-        update={"baseline": good and _against_baseline(job, good), "comparison": pair and _comparison(pair)}
+        update={
+            "baseline": good and _against_baseline(job, good),
+            "comparison": pair and _comparison(pair),
+            "capture_id": _capture_id(profiles, job) if with_id else None,
+        }
     )
     files = {}
     if with_files:
@@ -100,6 +108,14 @@ def _baseline_mismatches(job: ProfiledJob, baseline: ProfiledJob) -> Iterator[st
         yield "The baseline shares no kernel with this run; check that it is this job's, profiled in the same way."
     if not (job.has_step_marks and baseline.has_step_marks):
         yield "Without step marks, only single kernels can be compared with the baseline."
+
+
+def _capture_id(root: Path, job: ProfiledJob) -> str:
+    """By the place and the first tasks of the first rank's capture, which stay the same while other ranks write."""
+    first = next(iter(job.captures.values()))
+    place = first.path.relative_to(root).parts if first.path.is_relative_to(root) else first.path.parts[-2:]
+    identity = [place, sorted(first.steps), device_tasks(first)[:8].tolist()]
+    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
 
 
 def _locations(captures: Mapping[int, Capture], listed: Mapping[int, Location]) -> dict[int, Location]:

@@ -3,9 +3,9 @@
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 
-from trimtab.api.base import Model
+from trimtab.api.base import Duration, Model
 from trimtab.api.job import JobOptions
 from trimtab.api.references import FileSource, Output
 from trimtab.api.resource import Column, Resource, Status, Summary
@@ -145,6 +145,8 @@ class AnalysisSummary(Summary):
     """By how much a step would be shorter with all findings fixed. Simulated, by replaying the profile."""
     baseline: BaselineComparison | None = None
     comparison: RankComparison | None = None
+    capture_id: str | None = None
+    """With `spec.interval`: what tells this capture from the job's others."""
 
     def headline(self) -> str:
         if self.findings:
@@ -158,10 +160,57 @@ class AnalysisSummary(Summary):
         return f"Analysed {checked}: nothing wrong found{gaps}."
 
 
+class BlamedRank(Model):
+    """A rank that a finding names."""
+
+    kind: FindingKind
+    """The kind of the finding."""
+    rank: int
+    """The global rank."""
+    host: str | None = None
+    """The server, as the rank table or the profile names it."""
+    node: str | None = None
+    """The Kubernetes node, as it was when the capture was analysed."""
+
+
+class Suspect(BlamedRank):
+    """A rank that the latest capture blames."""
+
+    pod: str | None = None
+    """Its pod, found in this namespace by the host name or address."""
+    captures: int
+    """In how many captures in a row it has had this finding. From 2 on it is exported, for the alert."""
+    command: str | None = None
+    """Takes the node out of service. Trimtab never runs it."""
+
+
+class PastCapture(Model):
+    """What one capture showed."""
+
+    capture_id: str
+    """As in the summary."""
+    analysed_at: AwareDatetime
+    """When it was analysed."""
+    verdict: str
+    """As in the summary."""
+    step_seconds: float
+    """The median rank's mean step."""
+    profiled_ranks: int
+    """Ranks that were read."""
+    blamed: list[BlamedRank]
+    """Its suspects."""
+
+
 class AnalysisStatus(Status):
     """The state of the analysis."""
 
     summary: AnalysisSummary | None = None
+    suspects: list[Suspect] | None = None
+    """The ranks that the costliest findings blame, with their pods and nodes."""
+    history: list[PastCapture] | None = None
+    """With `spec.interval`: the last ten captures, oldest first."""
+    checked_at: AwareDatetime | None = None
+    """With `spec.interval`: when the volume was last searched for a new capture."""
 
 
 class AnalysisSpec(Model):
@@ -175,6 +224,8 @@ class AnalysisSpec(Model):
     """The profiler output of a good run of the same job, to find what got slower, even on every rank."""
     compare: list[Annotated[int, Field(ge=0)]] | None = Field(None, min_length=2, max_length=2)
     """Two ranks to set side by side."""
+    interval: Duration | None = None
+    """How often to analyse the newest capture on the volume, such as 10m. A ConfigMap is analysed when it changes."""
     output: Output | None = None
     job: JobOptions = JobOptions()
 

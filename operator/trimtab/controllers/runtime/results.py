@@ -1,5 +1,6 @@
 """The reconcile of the kinds whose whole result is one ConfigMap."""
 
+from datetime import datetime
 from typing import Any
 
 from trimtab.api import labels
@@ -25,12 +26,17 @@ class ResultRecord(Record):
 
 
 def reconcile(
-    context: ReconcileContext[Any], start_job: compute.StartJob | None, *, quick: bool = False, runs_once: bool = False
+    context: ReconcileContext[Any],
+    start_job: compute.StartJob | None,
+    *,
+    quick: bool = False,
+    runs_once: bool = False,
+    as_of: datetime | None = None,
 ) -> Verdict:
     """Compute the result unless the ConfigMap holds it, untouched, for the present inputs.
 
     Without `start_job`, only a volume calls for a Job. With `runs_once`, a finished resource looks at its inputs again
-    only on request.
+    only on request. A new `as_of` stands for new content on a volume.
     """
     resource = context.resource
     found = config_maps.read_own(context.client, context.key, resource.output_name)
@@ -38,6 +44,8 @@ def reconcile(
     if not (record and runs_once and resource.status.summary and record.request == context.request_token):
         files = config_maps.read_inputs(context.client, resource)
         inputs = compute.digest_of_inputs(context, files, ignoring={"job": True})
+        if as_of:
+            inputs = compute.digest(inputs, as_of.timestamp())
         if not record or record.inputs != inputs:
             stored, record = _computed(context, Task(resource, files), inputs, start_job, quick)
         record = record.model_copy(update={"request": context.request_token})

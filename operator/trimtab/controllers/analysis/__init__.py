@@ -1,0 +1,5 @@
+"""The controller of ProfileAnalysis."""
+
+from trimtab.controllers.analysis.controller import AnalysisController
+
+CONTROLLER = AnalysisController
