@@ -28,8 +28,7 @@ spec:
               - --nnodes=$(LWS_GROUP_SIZE)
               - --node-rank=$(LWS_WORKER_INDEX)
               - --tp-size=16 # with an all-to-all backend, also the expert-parallel group
-              - --dp-size=16
-              - --enable-dp-attention
+              - --attn-dp-size=16
               - --moe-a2a-backend=deepep
               - --deepep-mode=normal # or low_latency, for decode alone; the recorder fails with auto
               - --init-expert-location=/etc/experts/expert_map.json

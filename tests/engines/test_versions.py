@@ -136,6 +136,12 @@ def test_the_model_tells_dense_and_draft_layers_apart(place, engine, rows, layou
     )
 
 
+def test_the_model_s_draft_layers_get_rows_unless_the_traffic_has_them(place):
+    for rows in (2, 3):
+        made = place(skewed(layers=rows), **TENSORRT, model=MODEL | {"draftLayers": 1}).summary.layout
+        assert (made.layers, made.draft_layers) == (2, 1)
+
+
 @pytest.mark.parametrize(("layers", "experts"), [(1, 16), (5, 16), (2, 12)])
 def test_traffic_of_another_model_is_refused(place, layers, experts):
     with pytest.raises(InputError, match=rf"{layers} MoE layers of {experts} experts, but spec.model has 2 MoE layers"):

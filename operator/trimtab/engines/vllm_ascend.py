@@ -171,7 +171,10 @@ def _draft_problems(launch: EngineLaunch) -> Iterator[LaunchProblem]:
     config = launch.flags.get("--speculative-config", "-sc")
     balanced = config["draft_enable_eplb"]
     if launch.layout.draft_layers and (config.absent or balanced.value is False):
-        yield LaunchProblem(f"The table has draft layers, but no draft model is balanced; set {config.name}.")
+        yield LaunchProblem(
+            f"The table has draft layers, but {config.name} gives no balanced draft model; "
+            "set that flag, or spec.draftLayers and spec.model.draftLayers to 0."
+        )
     elif not launch.layout.draft_layers and "mtp" in str(config["method"].value) and balanced.value in (None, True):
         yield LaunchProblem(
             f"If the draft model has experts, it needs rows; set spec.draftLayers, or {balanced.name} to false.",

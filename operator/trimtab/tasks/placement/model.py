@@ -29,7 +29,7 @@ def check_table_of_model(layout: TableLayout, source: str, model: Architecture, 
 def _matches(model: Architecture, layers: int, experts: int) -> bool:
     """A server may run a draft layer that the model's description leaves out."""
     draft_layers = layers - (model.layers - model.dense_layers)
-    return experts == model.experts and 0 <= draft_layers <= 1
+    return experts == model.experts and 0 <= draft_layers <= max(model.draft_layers, 1)
 
 
 def _has(model: Architecture) -> str:
