@@ -46,6 +46,7 @@ $(ENGINES)/installed: tests/real_engines/requirements.txt plugin/pyproject.toml 
 	$(call ADD,-r tests/real_engines/requirements.txt -e plugin vllm==0.36.0 sglang==1.0.1)
 	$(call ADD,--target $(ENGINES)/apart/vllm-0.30 vllm==0.30.0)
 	$(call ADD,--target $(ENGINES)/apart/vllm-ascend vllm==0.35.0 vllm-ascend==0.35.0rc1)
+	$(call ADD,--target $(ENGINES)/apart/vllm-ascend-0.23 vllm-ascend==0.23.0)
 	find $(ENGINES)/apart $(ENGINES)/lib/*/site-packages/vllm $(ENGINES)/lib/*/site-packages/sglang -name '*.so' -delete
 	touch $@
 

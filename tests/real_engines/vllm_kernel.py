@@ -28,7 +28,9 @@ eplb_map_and_record = _module.eplb_map_and_record
 def _kernel(ids, out, to_slots, replicas, experts, stride, load, zero, size, block: tl.constexpr):
     at = tl.arange(0, block)
     chosen = tl.load(ids + at, mask=at < size, other=-1)
-    slots = eplb_map_and_record(chosen, at // experts, at < size, to_slots, replicas, experts, stride, load, 1, zero, None)
+    slots = eplb_map_and_record(
+        chosen, at // experts, at < size, to_slots, replicas, experts, stride, load, 1, zero, None
+    )
     tl.store(out + at, slots, mask=at < size)
 
 

@@ -68,7 +68,7 @@ def figures(summary: PlacementSummary) -> list[Figure]:
         ("Observed", imbalance.observed, "on the devices, during the recording", ""),
         ("After", imbalance.after, after, "blue"),
         ("Held out", imbalance.held_out, "forecast for later traffic", "green"),
-        ("Nearest replica", imbalance.nearest_replica, "under SGLang's static dispatch", ""),
+        ("Nearest replica", imbalance.nearest_replica, "with an all-to-all backend", ""),
         ("Lower bound", imbalance.lower_bound, "no table with these slots does better", ""),
     ]
     shown = [Figure(label, f"{value:.3f}", note, tone) for label, value, note, tone in known if value is not None]

@@ -1028,7 +1028,8 @@ spec:
                         type: number
                       nearestReplica:
                         type: number
-                        description: Of this table, if each sender used its nearest replica, as with SGLang's static dispatch.
+                        description: Of this table, if each sender used its nearest replica, as SGLang does with an all-to-all
+                          backend.
                       observed:
                         type: number
                         description: What the devices really saw during the recording, where the dump shows it.

@@ -30,7 +30,7 @@ class Imbalance(Model):
     lower_bound: float
     """No table with these slots can do better on this traffic."""
     nearest_replica: float | None = None
-    """Of this table, if each sender used its nearest replica, as with SGLang's static dispatch."""
+    """Of this table, if each sender used its nearest replica, as SGLang does with an all-to-all backend."""
     observed: float | None = None
     """What the devices really saw during the recording, where the dump shows it."""
 

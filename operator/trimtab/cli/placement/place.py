@@ -47,6 +47,7 @@ FLAGS = {
     "sharedExpert.topK": "--top-k",
     "draftLayers": "--draft-layers",
     "denseLayers": "--dense-layers",
+    "solver.split": "--split",
     "solver.routingGroups": "--routing-groups",
     "rebalance.minGainPercent": "--min-gain-percent",
     "rebalance.maxMovedPercent": "--max-moved-percent",

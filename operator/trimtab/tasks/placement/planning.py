@@ -131,8 +131,9 @@ def _table_warnings(context: PlacementContext, table: Table, summary: PlacementS
         )
     if (imbalance.nearest_replica or 0) > imbalance.after * NOTABLE_GAP:
         found.append(
-            f"Start SGLang with --ep-dispatch-algorithm dynamic. Its static dispatch prefers the nearest replica, "
-            f"which would give an imbalance of {imbalance.nearest_replica:.3f} instead of {imbalance.after:.3f}."
+            "With an all-to-all backend such as DeepEP, SGLang sends tokens to the nearest replica, which gives an "
+            f"imbalance of {imbalance.nearest_replica:.3f} instead of {imbalance.after:.3f}. There, set "
+            f"{context.request.name('solver.split')} to Nearest, and start it with --ep-dispatch-algorithm dynamic."
         )
     if context.request.redundant_experts is None and imbalance.lower_bound > POOR_BOUND:
         found.append(

@@ -203,7 +203,7 @@ def _rows(request: Request, hotness: Hotness) -> tuple[int, int, int, list[str]]
     else:
         layers = hotness.layers
     recorded = hotness.layers - layers
-    draft = recorded + request.draft_layers
+    draft = max(recorded + request.draft_layers, model.draft_layers if model else 0)
     if form.counts_draft_as_moe:
         layers, draft = hotness.layers, draft - recorded
     elif not form.has_draft_rows:
