@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 
@@ -16,6 +17,7 @@ from trimtab.api.config_map import content
 from trimtab.api.kinds import parse_resource
 from trimtab.api.resource import Resource
 from trimtab.api.simulation.spec import SimulationRun
+from trimtab.cli.demo_live import follow_drift
 from trimtab.common.errors import TrimtabError
 from trimtab.common.reading import read_yaml
 from trimtab.devcluster.control_plane import ControlPlane, local_control_plane
@@ -33,9 +35,14 @@ _NO_JOBS = "This control plane has no node for Jobs"
 @click.command()
 @click.option("--keep", is_flag=True, help="Keep the cluster up until Ctrl-C, and say how to point kubectl at it.")
 def demo(keep: bool) -> None:
-    """Show the operator at work on a throw-away control plane. Your kubeconfig is neither read nor changed."""
-    _say("Starting etcd, kube-apiserver and kube-controller-manager on loopback (the first run downloads them)...")
+    """Show a table following traffic, then the operator on a throw-away control plane. Your kubeconfig is not used."""
     try:
+        with TemporaryDirectory(prefix="trimtab-demo-") as folder:
+            for line in follow_drift(Path(folder)):
+                click.echo(line)
+        _say(
+            "\nStarting etcd, kube-apiserver and kube-controller-manager on loopback (the first run downloads them)..."
+        )
         with local_control_plane() as plane, _operator(plane) as operator:
             _add_traffic(plane)
             for manifest in sorted(MANIFESTS.glob("*.yaml")):
