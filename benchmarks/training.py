@@ -33,7 +33,7 @@ def run_sets(reference, measurements):
         "FSDP, A100": (list(dense.mpt(dense.A100, dense.MPT_ON_A100)), 1),
         "FSDP, H100": (list(dense.mpt(dense.H100, dense.MPT_ON_H100)), 1),
         "Selene, A100": (sources["korthikanti2022"], 4),
-        "NeMo 24.09, H100": (sources["dgxc_h100"], 4),
+        "NeMo 24.09, H100": (sources["dgxc_h100"], 8),
         "NeMo 24.07, H100": (sources["nemo_2407_fp8"], 0.5),
         "Megatron Core, H100, with settings guessed": (sources["megatron_core_h100"], 0.5),
         "Megatron-LM 2021, A100": (list(dense.megatron_2021()), 0.5),

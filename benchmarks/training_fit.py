@@ -44,7 +44,7 @@ CONSTANTS = [
     Constant("h100", "fp8", 0.6, 0.2),
     Constant("kernels", "memory", 0.8, 0.2),
     Constant("kernels", "exposed_operands", 0.3, 0.5),
-    Constant("kernels", "beside_slow_transfer", 0.15, 0.5),
+    Constant("kernels", "beside_all_to_all", 0.15, 0.5),
     Constant("Megatron", "launch_seconds", 80e-6, 0.5),
     Constant("Megatron", "launches_per_expert", 0.2, 0.7),
     Constant("Megatron", "permutation", 1, 0.5),

@@ -107,7 +107,7 @@ def test_a_hidden_share_is_hidden_only_as_far_as_there_is_compute(read):
 @pytest.mark.parametrize("fields", [{"tp": 2, "pp": 2}, {"zeroStage": 3}, {"model": SPARSE, "tp": 2, "ep": 2}])
 def test_a_written_file_reads_back_with_the_stages_traffic_and_compute(read, fields):
     iteration = build_iteration(job(**fields))
-    device = Device.of(H100, 8, kernels=KernelCosts(beside_transfer=0, beside_slow_transfer=0))  # a file has no overlap
+    device = Device.of(H100, 8, kernels=KernelCosts(beside_transfer=0, beside_all_to_all=0))  # a file has no overlap
     written = as_workload(iteration, 0, device.seconds, Costs(H100, iteration.layout, device).host_wait)
     again = as_iteration(read(encode_workload(written, 8).decode()), 8, HiddenShares())
 

@@ -13,9 +13,9 @@ from trimtab.workload.architecture import Architecture
 class Skew(NamedTuple):
     """The standard deviation of the experts' loads over their mean, in training. Fitted like the stacks' costs."""
 
-    fine_grained: float = 1.24
+    fine_grained: float = 1.26
     """Among `MANY_EXPERTS` or more. Fewer and wider experts specialise less, in proportion."""
-    beside_shared: float = 0.323
+    beside_shared: float = 0.322
     """The share of that which is left if a shared expert takes what all tokens need."""
 
 

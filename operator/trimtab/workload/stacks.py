@@ -29,14 +29,14 @@ class StackCosts(NamedTuple):
 
 # The runs on Ascend cannot tell the chip's share in `elementwise` from the stack's, so both of its stacks have all.
 STACKS = {
-    Stack.MEGATRON: StackCosts(launch_seconds=87.7e-6, launches_per_expert=0.151, permutation=1.48),
-    Stack.MINDSPEED: StackCosts(launch_seconds=77e-6, elementwise=2.26, unfused_permutation=12.7, hidden_tp=0.538),
+    Stack.MEGATRON: StackCosts(launch_seconds=91.5e-6, launches_per_expert=0.12, permutation=1.55),
+    Stack.MINDSPEED: StackCosts(launch_seconds=76.5e-6, elementwise=2.31, unfused_permutation=12.3, hidden_tp=0.508),
     Stack.MINDFORMERS: StackCosts(
         launch_seconds=0,  # it runs a compiled graph
-        elementwise=2.26,
-        unfused_permutation=12.7,
-        hidden_tp=0.211,
+        elementwise=2.31,
+        unfused_permutation=12.3,
+        hidden_tp=0.202,
         splits_gradients=True,
     ),
-    Stack.FSDP: StackCosts(launch_seconds=80e-6, elementwise=1.61, attention=1.81, copy_bytes=8.48),
+    Stack.FSDP: StackCosts(launch_seconds=80e-6, elementwise=1.68, attention=1.77, copy_bytes=8.69),
 }

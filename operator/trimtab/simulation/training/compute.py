@@ -4,22 +4,22 @@ import math
 from typing import NamedTuple, Self
 
 from trimtab.fabric.hardware import Efficiency, Hardware
-from trimtab.workload.operations import Op
+from trimtab.workload.operations import Collective, Op
 
 
 class KernelCosts(NamedTuple):
     """What is taken to be the same on every chip."""
 
-    memory: float = 0.709
+    memory: float = 0.735
     """The share of the memory bandwidth that memory-bound kernels reach, on the bytes that we count for them."""
-    exposed_operands: float = 0.235
+    exposed_operands: float = 0.214
     """The share of a matrix product's memory traffic that its arithmetic does not hide."""
     launch_seconds: float = 5e-6
     """Lost by each kernel, in starting and in draining."""
     beside_transfer: float = 0.3
     """The share of the device that a collective takes while it runs at the full rate of the scale-up network."""
-    beside_slow_transfer: float = 0.214
-    """The share that it takes however slowly it runs: the cores that it holds."""
+    beside_all_to_all: float = 0.223
+    """The least that an all-to-all takes. Rings use fewer cores on slower links, but it serves every peer at once."""
     host_coupling: tuple[float, float] = (5, 3)
     """Host and device times add as a norm of this order, if the host runs ahead and if it waits once in a layer."""
     speed_spread: float = 0.02
@@ -66,14 +66,10 @@ class Device(NamedTuple):
         products = max(arithmetic + kernels.exposed_operands * operands, operands)
         return products + work.bytes / self.memory_rate + work.kernels * kernels.launch_seconds + work.measured_seconds
 
-    def lost_beside(self, work_seconds: float, transfer_seconds: float, link_use: float = 1) -> float:
-        """How much longer work takes for a collective that starts with it, and slows it until either ends.
-
-        `link_use` is the collective's rate over that of the scale-up network.
-        """
-        least = self.kernels.beside_slow_transfer
-        share = least + link_use * (self.kernels.beside_transfer - least)
-        return share * min(transfer_seconds, work_seconds / (1 - share))
+    def share_taken(self, collective: Collective, link_use: float) -> float:
+        """Of the device, by a collective that runs at `link_use` times the rate of the scale-up network."""
+        least = self.kernels.beside_all_to_all if collective is Collective.ALL_TO_ALL else 0
+        return max(least, min(link_use, 1) * self.kernels.beside_transfer)
 
     def lost_to_host(self, seconds: float, host_seconds: float, host_waits: bool) -> float:
         """How much longer kernels that take `seconds` take when the host needs `host_seconds` to launch them."""

@@ -61,13 +61,13 @@ class Costs:
         return self._device.lost_to_host(seconds, block.host_seconds, block.host_waits)
 
     def _lost(self, work_seconds: float, transfers: Iterable[Transfer]) -> float:
-        """Copies to and from the host have an engine of their own."""
-        running = [one for one in transfers if one.group is not Group.HOST]
-        seconds = sum(map(self.transfer, running))
-        if not seconds:
-            return 0
-        link_use = sum(one.bytes for one in running) / (seconds * self._scale_up_rate)
-        return self._device.lost_beside(work_seconds, seconds, min(link_use, 1))
+        """What work loses to transfers that start with it, and slow it until either ends."""
+        seconds = taken = 0.0
+        for one in transfers:
+            if one.group is not Group.HOST and (own := self.transfer(one)):  # host copies have an engine of their own
+                seconds += own
+                taken += own * self._device.share_taken(one.collective, one.bytes / own / self._scale_up_rate)
+        return taken * min(1, work_seconds / (seconds - taken)) if seconds else 0
 
     def _step(self, step: Op) -> StageTime:
         compute = self.work(step)
