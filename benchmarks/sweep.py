@@ -10,11 +10,13 @@ from benchmarks.support import ROOT, TRIMTAB, measure, print_table
 from trimtab.common.reading import read_yaml
 
 CHOICES = {"microBatch": [1, 2, 4], "recompute": ["None", "Selective", "Full"]}
+DEEPSEEK = {"model": {"preset": "deepseek-v3"}, "batch": {"global": 8192}, "parallelism": {"unevenStages": True}}
 CASES = [
-    ("Every layout", {}, 1),
-    ("Every layout", {}, 2),
-    ("Every layout", {}, 4),
-    ("With 3 micro-batch sizes and 3 kinds of recomputation", CHOICES, 4),
+    ("GPT-175B, every layout", {}, {}, 1),
+    ("GPT-175B, every layout", {}, {}, 4),
+    ("GPT-175B, with 3 micro-batch sizes and 3 kinds of recomputation", {}, CHOICES, 2),
+    ("DeepSeek-V3, every layout", DEEPSEEK, {}, 1),
+    ("DeepSeek-V3, every layout", DEEPSEEK, {}, 4),
 ]
 
 
@@ -25,8 +27,9 @@ def cpu_seconds():
 
 def sweeps(folder):
     [manifest] = read_yaml(ROOT / "examples" / "simulation" / "sweep.yaml")
-    rankings = {}
-    for name, lists, shards in CASES:
+    rankings, gpt = {}, manifest["spec"]["training"]
+    for name, training, lists, shards in CASES:
+        manifest["spec"]["training"] = training or gpt
         manifest["spec"]["sweep"] = {"layouts": "All", "shards": shards, **lists}
         (folder / "sweep.json").write_text(json.dumps(manifest))
         before = cpu_seconds()
@@ -40,9 +43,9 @@ def sweeps(folder):
 
 
 def main():
-    header = ["Sweep", "Shards", "Variants", "Ranked", "Seconds", "CPU seconds", "Largest process, MiB", "Best, s"]
+    header = ["Sweep", "Shards", "Not pruned", "Ranked", "Seconds", "CPU seconds", "Largest process, MiB", "Best, s"]
     with tempfile.TemporaryDirectory() as folder:
-        print_table("GPT-175B on 1,024 H100s", header, sweeps(Path(folder)))
+        print_table("Sweeps on 1,024 H100s", header, sweeps(Path(folder)))
 
 
 if __name__ == "__main__":

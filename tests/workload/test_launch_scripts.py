@@ -14,6 +14,7 @@ from trimtab.workload.resolve import resolve
 from trimtab.workload.stages import chunk_layers
 
 SMALL = "--num-layers 8 --hidden-size 1024 --num-attention-heads 16 --vocab-size 4096 --seq-length 512 --bf16"
+SMALL += " --global-batch-size 32"
 
 
 @pytest.fixture
@@ -183,7 +184,7 @@ def test_the_flags_of_a_layout_read_back_as_that_layout(launch, hardware, fields
 
 
 def test_the_command_takes_a_script_or_a_bare_config(trimtab, tmp_path):
-    (tmp_path / "run.sh").write_text(f"torchrun --nproc_per_node 8 --nnodes 2 a.py {SMALL} --global-batch-size 32")
+    (tmp_path / "run.sh").write_text(f"torchrun --nproc_per_node 8 --nnodes 2 a.py {SMALL}")
     config = {"num_hidden_layers": 4, "hidden_size": 512, "num_attention_heads": 8, "linear_conv_kernel_dim": 4}
     (tmp_path / "config.json").write_text(json.dumps(config))
     summary = json.loads(trimtab("simulate", "--script", tmp_path / "run.sh", "--hardware", "a2", "--json").stdout)

@@ -35,10 +35,16 @@ def test_the_api_lists_every_preset():
         ("qwen3-30b-a3b", 30.5),
         ("qwen3-235b-a22b", 235.1),
         ("deepseek-v3", 671),
+        ("gpt-oss-120b", 116.8),
     ],
 )
 def test_presets_have_their_published_size(name, billions):
     assert preset(name).parameters / 1e9 == pytest.approx(billions, rel=0.002)
+
+
+def test_glm_has_its_published_size_less_its_draft_layer():
+    model, layer_more = preset("glm-4.5"), preset("glm-4.5", layers=93)
+    assert model.parameters < 355e9 < layer_more.parameters
 
 
 def test_only_the_experts_that_a_token_visits_count_as_flops():
@@ -68,6 +74,27 @@ CONFIGS = {
 def test_a_config_json_gives_the_same_model_as_its_preset(tmp_path, name):
     assert from_config(tmp_path, COMMON | CONFIGS[name]) == preset(name)
     assert from_config(tmp_path, {"text_config": COMMON | CONFIGS[name]}, "utf-16") == preset(name)
+
+
+def test_a_config_json_gives_draft_layers_routing_limits_and_windows(tmp_path):
+    model = from_config(
+        tmp_path, CONFIGS["deepseek-v3"] | {"num_nextn_predict_layers": 1, "n_group": 8, "topk_group": 4}
+    )
+    assert (model.draft_layers, model.nodes_per_token) == (1, 4)
+    base = CONFIGS["qwen3-30b-a3b"] | {"sliding_window": 128}
+    assert from_config(tmp_path, base | {"decoder_sparse_step": 2}).moe_layers == set(range(1, 48, 2))
+    assert from_config(tmp_path, base | {"mlp_only_layers": [0, 1]}).dense_layers == 2
+    windows = [{}, {"use_sliding_window": False}, {"layer_types": ["sliding_attention", "full_attention"] * 24}]
+    assert [from_config(tmp_path, base | one).windowed_share for one in windows] == [1, 0, 0.5]
+
+
+def test_layers_that_are_not_modelled_are_named(tmp_path):
+    config = CONFIGS["qwen3-30b-a3b"] | {"layer_types": ["linear_attention"] * 48, "linear_num_key_heads": 16}
+    (path := tmp_path / "config.json").write_text(json.dumps(config))
+    resolve_model(
+        ModelShape.parse({"config": {"configMap": {"name": "m"}}}, "test"), lambda _: path, (said := []).append
+    )
+    assert "linear_num_key_heads, layer_types linear_attention are not modelled" in said[0]
 
 
 def test_gpt2_has_its_own_spelling_and_no_gate(tmp_path):

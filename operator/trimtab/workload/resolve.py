@@ -51,7 +51,7 @@ class JobFiles(NamedTuple):
         model = resolve_model(training.model, locate, warnings.append)
         profile = read_profile(locate(training.kernel_times)) if training.kernel_times else AiobProfile()
         loads = _expert_loads(locate_folder(training.hotness), model, warnings) if training.hotness else None
-        return cls(training, model, profile, loads, devices, (*warnings, *_without_effect(training, model)))
+        return cls(training, model, profile, loads, devices, tuple(warnings))
 
     def job(self, devices: int, hardware: Hardware) -> TrainingJob:
         training, model, sizes = self.training, self.model, self.training.parallelism
@@ -63,7 +63,7 @@ class JobFiles(NamedTuple):
         at_once = training.batch.micro * layout.dp
         global_batch = training.batch.global_ or 4 * sizes.pp * at_once
         _divides("batch.micro x the data-parallel size", at_once, "batch.global", global_batch)
-        stack, warnings = training.stack or Stack(hardware.stack), self.warnings
+        stack, warnings = training.stack or Stack(hardware.stack), (*self.warnings, *_without_effect(training, model))
         fused = hardware.fused_permutation if training.fused_permutation is None else training.fused_permutation
         if self.script_devices not in (None, devices):
             warnings += (f"The script launches {self.script_devices:,} devices; it is simulated on {devices:,}.",)

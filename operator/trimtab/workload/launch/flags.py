@@ -12,10 +12,10 @@ T = TypeVar("T")
 # Flags that leave the time and memory of a steady iteration alone, or turn on what we take to be on.
 _HARMLESS = re.compile(
     r"""(no-)?(
-    (.*-)?(lr|path|dir|file|timeout|epsilon|eps|seed|coeff|scale|scaling|dropout|bias|interval|iters)(-.*)?
+    (.*-)?(lr|path|dir|file|timeout|epsilon|eps|seed|coeff|scale|scaling|dropout|bias|iters)(-.*)?
     |(adam|vocab|log|save|load|eval|test|exit|wandb|tensorboard|ckpt|dist-ckpt|data(?!-parallel)|dataloader|tokenizer|tiktoken|train
         |init|embedding-init|rotary|rope|yarn|mscale|norm|master|rdzv|profile|manual-gc|timing|prompt|nccl|monitor)(-.*)?
-    |use-(fused-(?!moe).*|mcore-models|rotary-position-embeddings|cp-send-recv-overlap|glm-rope|partial-rope|checkpoint-.*)
+    |use-(fused-(?!moe).*|mcore-models|flash-attn|rotary-position-embeddings|cp-send-recv-overlap|glm-rope|partial-rope|checkpoint-.*)
     |(normalization|position-embedding(-type)?|max-position-embeddings|original-max-position-embeddings|split|finetune
         |weight-decay|clip-grad|hysteresis|mock-data|num-workers|node-rank|standalone|distributed-backend|spec|stage
         |shared-storage|mmap-bin-files|create-attention-mask-in-dataloader|check-for-nan-in-loss-and-grad|beta-(fast|slow)

@@ -50,6 +50,8 @@ def read_config(path: Path, warn: Callable[[str], object] = lambda warning: None
             raise InputError(f"{path} has no {SPELLINGS[field][0]}; give the config.json of a transformer.")
     if shared := _size(config, path, "n_shared_experts", "num_shared_experts", "moe_num_shared_experts"):
         sizes["shared_expert_ffn"] = shared * sizes.get("expert_ffn", sizes.get("ffn", 0))
+    if "experts" not in sizes:
+        sizes.pop("shared_expert_ffn", None)  # Granite's dense models name their MLP so
     if dense_layers:
         sizes["dense_layers"] = max(sizes.get("dense_layers", 0), len(dense_layers))
         if dense_layers != list(range(len(dense_layers))):
@@ -84,7 +86,7 @@ def _sliding_window(config: dict[str, Any], path: Path, layers: int) -> dict[str
         return None
     if isinstance(types := config.get("layer_types"), list):
         windowed = types.count("sliding_attention")
-    elif period := _size(config, path, "sliding_window_pattern"):
+    elif isinstance(period := config.get("sliding_window_pattern"), int) and period > 0:
         windowed = layers - layers // period
     else:
         windowed = layers - _size(config, path, "max_window_layers")

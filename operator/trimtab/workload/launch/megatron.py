@@ -36,8 +36,10 @@ def training_fields(flags: CommandFlags, known_layers: int | None, warn: Warn) -
     fp16 = flags.has("fp16")
     if not (flags.has("bf16") or fp16):
         warn("It has neither --bf16 nor --fp16; 32-bit training is not modelled, so BF16 is assumed.")
+    if not flags.has("global-batch-size"):
+        warn("It has no --global-batch-size; unless batch.global is set, each replica is given 4 x pp micro-batches.")
     wide_gradients = flags.has("accumulate-allreduce-grads-in-fp32") or not fp16
-    flash = flags.has("use-flash-attn") or flags.text("attention-backend") not in ("unfused", "local")
+    flash = flags.text("attention-backend") not in ("unfused", "local") or flags.has("use-flash-attn")
     graphs = flags.has("enable-cuda-graph", "external-cuda-graph") or flags.text("cuda-graph-impl") not in (
         None,
         "none",
@@ -219,6 +221,7 @@ def _recomputation(flags: CommandFlags, parallelism: Fields) -> Fields:
         modules = [Module.MLP, Module.MOE]
     else:
         modules = []
+    modules += [Module.MOE] * flags.has("moe-layer-recompute")
     modules += [Module.LAYERNORM] * flags.has("recompute-norm")
     modules += [Module.MLA_UP_PROJECTION] * flags.has("recompute-mla-up-proj")
     return {"recompute": "Selective", "recompute_modules": modules} if modules else {}
