@@ -79,9 +79,8 @@ def print_pick(runs, left_out):
 
 def print_ascend_as_one_machine(runs):
     one = [run._replace(hardware=PRESETS["a2"]) if run.hardware.name == "a2-800t" else run for run in runs]
-    print(
-        f"\nDense on Ascend with no model left out, if the Atlas 800T is entered as a2: {mean([run.error() for run in one])}."
-    )
+    error = mean([run.error() for run in one])
+    print(f"\nDense on Ascend with no model left out, if the Atlas 800T is entered as a2: {error}.")
 
 
 def record(runs, left_out):

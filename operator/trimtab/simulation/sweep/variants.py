@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice, product
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from pydantic.alias_generators import to_camel
@@ -54,10 +55,15 @@ class Variants(NamedTuple):
     def settings(self, index: int) -> Settings:
         return dict(zip(self.axes, self.values[index], strict=True))
 
+    def column(self, axis: str, otherwise: Any = None) -> list[Any]:
+        """Each variant's value for an axis, which is `otherwise` if the sweep has no such axis."""
+        if axis not in self.axes:
+            return [otherwise] * len(self.values)
+        return list(map(itemgetter(self.axes.index(axis)), self.values))
+
     def varying(self) -> list[str]:
         """The axes on which variants differ."""
-        columns = zip(*self.values, strict=True)
-        return [axis for axis, column in zip(self.axes, columns, strict=True) if len(set(column)) > 1]
+        return [axis for axis in self.axes if len(set(self.column(axis))) > 1]
 
     def spec(self, index: int) -> SimulationSpec:
         """The run of one variant alone. Raises InputError if its cluster contradicts itself."""
@@ -169,8 +175,8 @@ def _check_work(variants: Variants) -> None:
     """Playing a schedule costs pp x pp x virtualStages, so a few deep pipelines outweigh many usual ones."""
     assert variants.base.training
     base = variants.base.training.parallelism
-    settings = map(variants.settings, range(len(variants.values)))
-    work = sum(one.get("pp", base.pp) ** 2 * one.get("virtual_stages", base.virtual_stages) for one in settings)
+    pp, chunks = (variants.column(axis, getattr(base, axis)) for axis in ("pp", "virtual_stages"))
+    work = sum(stages**2 * each for stages, each in zip(pp, chunks, strict=True))
     if work > MAX_PIPELINE_WORK:
         raise InputError(
             f"The sweep's pipelines are too deep: pp x pp x virtualStages adds up to {work:,} over its variants, and "

@@ -18,7 +18,6 @@ from trimtab.hotness.limits import MAX_CELLS
 from trimtab.hotness.model import Hotness
 from trimtab.placement.scoring import DeviceGroup
 from trimtab.simulation.serving.routing import Arrangement
-from trimtab.tasks.placement.score import Rater
 from trimtab.tasks.task import Inputs
 from trimtab.workload.architecture import Architecture
 
@@ -86,6 +85,8 @@ class Sources:
         return Case(hotness, before, after)
 
     def _read(self, path: Path, hotness: Hotness) -> Arrangement:
+        from trimtab.tasks.placement.score import Rater  # its package loads numba, which a training run does not need
+
         file = read_table_file(path)
         table, devices = file.table(), self.topology.devices
         if table.flat:
