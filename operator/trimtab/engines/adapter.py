@@ -165,7 +165,7 @@ class EngineAdapter(Protocol):
         return True
 
     def version_of_image(self, image: str) -> str | None:
-        tag = r"[0-9]{1,6}\.[0-9]{1,6}\.[0-9]{1,6}(\.?(rc|post)[0-9]{1,3})*"
+        tag = r"[0-9]{1,6}(\.[0-9]{1,6}){1,2}(\.?(rc|post|dev)[0-9]{1,8})*"
         found = re.search(rf"(?:{self.image_pattern})(?P<version>{tag})(?=$|[-_@])", image[-300:])
         return found["version"] if found else None
 
