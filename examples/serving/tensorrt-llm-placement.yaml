@@ -8,6 +8,6 @@ spec:
   model: {preset: deepseek-v3}
   hotness:
     configMap: {name: traffic} # from `trimtab hotness pack`
-  topology: {hardware: h100, devices: 8}
+  topology: {hardware: h200, devices: 8}
   redundantExperts: 8
   rollout: {strategy: Restart}

@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from trimtab.engines.launch.expansion import FIELD, UNKNOWN, Expander
 from trimtab.engines.launch.words import Statement, statements
@@ -17,6 +18,7 @@ _WORK_OF_A_STATEMENT = 50
 
 _SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh"})
 _PREFIXES = frozenset({"exec", "env", "nohup", "time", "tini", "dumb-init", "--"})
+_SETS_ONLY_PATHS = frozenset({"set_env.sh", "activate", "conda.sh"})
 _DECLARATIONS = frozenset({"export", "local", "declare", "readonly"})
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
 
@@ -53,10 +55,10 @@ class ShellTrace:
 
 @dataclass
 class _Branches:
-    """An open `if`, `case` or loop, or a list joined by `&&` and `||`."""
+    """An open `if`, `case` or loop, a subshell, or a list joined by `&&` and `||`."""
 
     before: dict[str, str]
-    is_list: bool
+    kind: Literal["block", "subshell", "list"]
     after: dict[str, str] = field(default_factory=dict)
 
 
@@ -64,17 +66,20 @@ class Shell:
     def __init__(self, trace: ShellTrace, environment: Mapping[str, str], all_known: bool) -> None:
         self._trace, self._all_known = trace, all_known
         self._variables = {**environment, "@": ""}
-        self._exported = set(environment)
+        self._exported, self._exports_all = set(environment), False
         self._functions: dict[str, list[Statement]] = {}
         self._open: list[_Branches] = []
 
     def start(self, words: Sequence[str], extra: Mapping[str, str] | None = None) -> None:
         """Start a program with expanded arguments."""
-        environment = {name: self._variables.get(name, UNKNOWN) for name in self._exported} | dict(extra or {})
+        exported = self._variables if self._exports_all else self._exported
+        environment = {name: self._variables.get(name, UNKNOWN) for name in exported} | dict(extra or {})
         while words and (posixpath.basename(words[0]) in _PREFIXES or _ASSIGNMENT.fullmatch(words[0])):
             if assignment := _ASSIGNMENT.fullmatch(words[0]):
                 environment[assignment[1]] = assignment[3]
             words = words[1:]
+        if "xargs" in words[:1]:
+            words = [*words, f"-{UNKNOWN}"]
         script, arguments = self._script_of(words) if words else (None, ())
         if script is not None:
             Shell(self._trace, environment, self._all_known)._run_script(script, arguments)
@@ -83,10 +88,11 @@ class Shell:
 
     def _script_of(self, words: Sequence[str]) -> tuple[str | None, Sequence[str]]:
         """The shell script that a command runs, if it can be read, and its arguments."""
-        if posixpath.basename(words[0]) not in _SHELLS:
+        shell = next((at for at, word in enumerate(words) if posixpath.basename(word) in _SHELLS), None)
+        if shell is None:
             script = self._trace.read(self._path(words[0]))
             return script if script and re.match(r"(?!#!)|#!.*sh\b", script) else None, words[1:]
-        at = 1
+        words, at = words[shell:], 1  # whatever comes before a shell, such as `timeout 60`, starts it
         while at < len(words) and words[at][:1] in ("-", "+"):
             at += 2 if re.fullmatch("[-+][a-z]*o", words[at]) else 1
         if at >= len(words):
@@ -117,7 +123,7 @@ class Shell:
     def _after_keywords(self, words: list[str]) -> list[str]:
         for at, word in enumerate(words):
             if word in ("if", "while", "until", "for", "case"):
-                self._open.append(_Branches(dict(self._variables), is_list=False))
+                self._open.append(_Branches(dict(self._variables), "block"))
             elif word in ("else", "elif", "fi", "done", "esac"):
                 self._end_branch(close=word not in ("else", "elif"))
             elif word not in ("then", "do", "{", "}", "!"):
@@ -127,14 +133,21 @@ class Shell:
         return []
 
     def _after_operator(self, operator: str) -> None:
-        in_list = bool(self._open) and self._open[-1].is_list
-        if operator in ("&&", "||") and not in_list:
-            self._open.append(_Branches(dict(self._variables), is_list=True))
+        in_list = self._is_in("list")
+        if operator == "(":
+            self._open.append(_Branches(dict(self._variables), "subshell"))
+        elif operator in ("&&", "||") and not in_list:
+            self._open.append(_Branches(dict(self._variables), "list"))
         elif in_list and operator not in ("&&", "|"):
             self._end_branch(close=True)
             self._after_operator(operator)
         elif operator.startswith(";;"):
             self._end_branch(close=False)
+        elif operator == ")" and self._is_in("subshell"):  # otherwise it ends a pattern of a `case`
+            self._end_branch(close=True)
+
+    def _is_in(self, *kinds: str) -> bool:
+        return [branches.kind for branches in self._open[-len(kinds) :]] == list(kinds)
 
     def _end_branch(self, close: bool) -> None:
         if not self._open:
@@ -153,12 +166,20 @@ class Shell:
                 self._variables |= self._assigned(word)
             self._exported |= {word.partition("=")[0] for word in raw[1:] if raw[0] == "export"}
             return
+        if raw[:1] == ["let"] or self._is_in("subshell", "subshell"):  # arithmetic, which may assign
+            self._variables |= dict.fromkeys(re.findall(r"[A-Za-z_]\w*", " ".join(raw)), UNKNOWN)
+            return
+        for word in raw:
+            for name in re.findall(r"\$\{(\w+):?=", word):
+                self._variables[name] = self._expander.text(word) if raw[0] == ":" else UNKNOWN
         leading = next((at for at, word in enumerate(raw) if not _ASSIGNMENT.fullmatch(word)), len(raw))
         words = self._fields(raw[leading:])
         assigned: dict[str, str] = {}
         for word in raw[:leading]:
             (assigned if words else self._variables).update(self._assigned(word))
         self._note_output(words, statement)
+        if words[:1] == ["eval"] and UNKNOWN in words[1:2]:
+            self._forget_variables()
         if words and not self._run_builtin(words[0], words[1:]):
             self.start(words, assigned)
 
@@ -184,9 +205,7 @@ class Shell:
         """Do what a function or a built-in command does to the variables. False if `name` is neither."""
         variables = self._variables
         if name in self._functions:
-            outer, variables["@"] = variables["@"], FIELD.join(arguments)
-            self._run(self._functions[name])
-            self._variables["@"] = outer
+            self._call(self._functions[name], arguments)
         elif name in ("source", ".") and arguments:
             self._source(arguments[0])
         elif name == "eval":
@@ -196,6 +215,7 @@ class Shell:
             variables["@"] = variables["@"].partition(FIELD)[2] if sure else UNKNOWN
         elif name == "set":
             variables |= {"@": FIELD.join(arguments[1:])} if arguments[:1] == ["--"] else {}
+            self._exports_all |= any(re.fullmatch("-[a-z]*a[a-z]*|allexport", option) for option in arguments)
         elif name in ("read", "unset", "getopts"):
             variables |= dict.fromkeys(arguments, UNKNOWN)
         elif name == "cd" and arguments:
@@ -204,12 +224,23 @@ class Shell:
             return False
         return True
 
+    def _call(self, body: list[Statement], arguments: list[str]) -> None:
+        outer, self._variables["@"] = self._variables["@"], FIELD.join(arguments)
+        self._run(body)
+        declared = [word for one in body if {"local", "declare"} & set(one.words[:2]) for word in one.words[1:]]
+        self._variables |= {word.partition("=")[0]: UNKNOWN for word in declared} | {"@": outer}
+
     def _source(self, path: str) -> None:
         if (script := self._trace.read(self._path(path))) is not None:
             self._run_script(script)
-        else:
-            self._all_known = False
-            self._trace.invocations.append(Invocation(("source", path), {}))
+        elif posixpath.basename(path) not in _SETS_ONLY_PATHS:
+            self._forget_variables()
+            self.start(["source", path])
+
+    def _forget_variables(self) -> None:
+        """After code that cannot be read."""
+        self._variables = dict.fromkeys(self._variables, UNKNOWN) | {"@": self._variables["@"]}
+        self._all_known = False
 
     def _note_output(self, words: list[str], statement: Statement) -> None:
         """Remember a file that is written with `cat` and a here-document, and forget one that is changed otherwise."""
