@@ -617,7 +617,7 @@ spec:
                     minimum: 1
                     type: integer
                     description: 'The most nodes that the router sends a token to in the default layout: 4 for DeepSeek-V3
-                      on 8 nodes. A table that scatters a node''s experts loses the limit. Default: any.'
+                      on 8 nodes. A table that scatters a node''s experts loses the limit. Default: the model''s.'
                   twoBatchOverlap:
                     description: Split a step in two, and compute one half while the other's tokens travel.
                     type: boolean

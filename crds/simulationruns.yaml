@@ -1086,7 +1086,7 @@ spec:
                     minimum: 1
                     type: integer
                     description: 'The most nodes that the router sends a token to in the default layout: 4 for DeepSeek-V3
-                      on 8 nodes. A table that scatters a node''s experts loses the limit. Default: any.'
+                      on 8 nodes. A table that scatters a node''s experts loses the limit. Default: the model''s.'
                   twoBatchOverlap:
                     description: Split a step in two, and compute one half while the other's tokens travel.
                     type: boolean
@@ -1622,12 +1622,12 @@ spec:
                 - message: maxBytes must be at least minBytes
                   rule: self.maxBytes >= self.minBytes
               sweep:
-                description: 'Variants of `cluster` and `training` to rank: every combination of the lists. An empty list
-                  varies nothing.'
+                description: 'Variants of `cluster` and `training` or `serving` to rank: every combination of the lists that
+                  are not empty.'
                 properties:
                   layouts:
                     description: With All, each of tp, pp, virtualStages, cp, ep and etp that has no list here takes every
-                      valid value.
+                      valid value. With `serving`, batch and redundantExperts take their usual values.
                     enum:
                     - Listed
                     - All
@@ -1697,7 +1697,7 @@ spec:
                     type: array
                     default: []
                   tp:
-                    description: Tensor-parallel sizes.
+                    description: Tensor-parallel sizes; with `serving`, for attentionTP.
                     items:
                       maximum: 1024
                       minimum: 1
@@ -1733,7 +1733,7 @@ spec:
                     type: array
                     default: []
                   ep:
-                    description: Expert-parallel sizes.
+                    description: Expert-parallel sizes; with `serving`, the same as `devices`.
                     items:
                       maximum: 65536
                       minimum: 1
@@ -1841,6 +1841,24 @@ spec:
                     maxItems: 256
                     type: array
                     default: []
+                  redundantExperts:
+                    description: Values of serving.redundantExperts.
+                    items:
+                      maximum: 65536
+                      minimum: 0
+                      type: integer
+                    maxItems: 256
+                    type: array
+                    default: []
+                  batch:
+                    description: Values of serving.decode.batch.
+                    items:
+                      maximum: 65536
+                      minimum: 1
+                      type: integer
+                    maxItems: 256
+                    type: array
+                    default: []
                   withinPercent:
                     description: With layouts All and over 2,000 variants, those that cannot come this close to the best are
                       not simulated.
@@ -1849,7 +1867,8 @@ spec:
                     type: integer
                     default: 25
                   rankBy:
-                    description: The whole job's throughput, or each device's; they differ only if `devices` is varied.
+                    description: The whole job's throughput, or each device's; they differ only if `devices` is varied. Serving
+                      is always ranked by each device's.
                     enum:
                     - TokensPerSecond
                     - TokensPerDevice
@@ -2729,8 +2748,17 @@ spec:
               rule: '!has(self.workload) || !has(self.workload.busbw) || self.mode == ''Analytical'''
             - message: serving needs mode Analytical
               rule: '!has(self.serving) || self.mode == ''Analytical'''
-            - message: sweep needs training, and mode Analytical or Network
-              rule: '!has(self.sweep) || (has(self.training) && self.mode != ''Replay'')'
+            - message: sweep needs training or serving, and mode Analytical or Network
+              rule: '!has(self.sweep) || ((has(self.training) || has(self.serving)) && self.mode != ''Replay'')'
+            - message: a sweep of serving varies only the cluster's lists, ep, tp, redundantExperts and batch
+              rule: '!has(self.sweep) || !has(self.serving) || (size(self.sweep.pp) == 0 && size(self.sweep.virtualStages)
+                == 0 && size(self.sweep.cp) == 0 && size(self.sweep.etp) == 0 && size(self.sweep.zeroStage) == 0 && size(self.sweep.globalBatch)
+                == 0 && size(self.sweep.microBatch) == 0 && size(self.sweep.recompute) == 0 && size(self.sweep.recomputeModules)
+                == 0 && size(self.sweep.recomputeLayers) == 0 && size(self.sweep.schedule) == 0 && size(self.sweep.dispatcher)
+                == 0 && size(self.sweep.overlap) == 0)'
+            - message: sweep.redundantExperts and sweep.batch need serving; training has globalBatch and microBatch
+              rule: '!has(self.sweep) || !has(self.training) || (size(self.sweep.redundantExperts) == 0 && size(self.sweep.batch)
+                == 0)'
             - message: the sweep has more than 500 variants; list fewer values, or split it into several runs
               rule: '!has(self.sweep) || self.mode != ''Network'' || (size(self.sweep.hardware) > 0 ? double(size(self.sweep.hardware))
                 : 1.0) * (size(self.sweep.devices) > 0 ? double(size(self.sweep.devices)) : 1.0) * (size(self.sweep.scaleUpGbps)
@@ -3093,6 +3121,10 @@ spec:
                       tooBig:
                         description: Those that do not fit in memory.
                         type: integer
+                      tooSlow:
+                        type: integer
+                        description: 'With `serving`: those that miss its target. If all that fit do, the summary describes
+                          the quickest.'
                       pruned:
                         description: Those that were not simulated, since their layers alone put them past `withinPercent`.
                         type: integer
@@ -3110,11 +3142,17 @@ spec:
                               description: Its value for each list of the sweep that varies.
                               type: object
                             iterationSeconds:
-                              description: The time of one training step.
+                              description: The time of one training step, or decode step.
                               type: number
                             tokensPerSecond:
                               description: Of the whole job.
                               type: number
+                            tokensPerSecondPerDevice:
+                              type: number
+                              description: 'With `serving`: output tokens.'
+                            tokenMilliseconds:
+                              type: number
+                              description: 'With `serving`: the time per output token.'
                             memoryGibibytes:
                               description: On the fullest device.
                               type: number

@@ -9,6 +9,7 @@ SIM = "SimulationRun"
 MANY = list(range(1, 201))
 CLUSTER = {"hardware": "h100", "devices": 1024}
 MODEL = {"model": {"preset": "gpt-175b"}}
+SERVING = {"model": {"preset": "deepseek-v3"}, "generatedTraffic": {}}
 
 
 def spec(**sweep):
@@ -21,6 +22,8 @@ def spec(**sweep):
         (spec(tp=MANY, pp=MANY, cp=[1, 2]), "more than 50,000 variants"),
         (spec(tp=MANY, pp=[1, 2, 3]) | {"mode": "Network"}, "more than 500 variants"),
         ({"cluster": CLUSTER, "workload": {"configMap": {"name": "w"}}, "sweep": {}}, "sweep needs training"),
+        (spec(batch=[8]), "sweep.batch need serving"),
+        ({"cluster": CLUSTER, "serving": SERVING, "sweep": {"pp": [1]}}, "a sweep of serving varies only"),
         ({"cluster": CLUSTER, "serving": MODEL}, "set hotness or generatedTraffic"),
         ({"cluster": CLUSTER, "serving": MODEL | {"placement": {"name": "p"}, "redundantExperts": 0}}, "at most one"),
     ],

@@ -238,6 +238,15 @@ def test_an_eight_bit_cache_takes_half_the_memory_and_less_time(serve):
     assert narrow.decode.after.attention_seconds < 0.95 * wide.decode.after.attention_seconds
 
 
+def test_a_sliding_window_shortens_the_cache_of_its_layers(serve):
+    windowed = MODEL | {"slidingWindow": {"tokens": 1024, "everyNthLayer": 2}}
+    half, mean = (
+        serve(model=model, decode={"contextLength": length}).summary.serving
+        for model, length in ((windowed, 9216), (MODEL, 5120))
+    )
+    assert (half.memory_gibibytes, half.decode.after) == (mean.memory_gibibytes, mean.decode.after)
+
+
 def test_shared_devices_are_part_of_the_cluster_but_not_of_the_redundancy():
     resource = manifest({"devices": 12}, generatedTraffic={}, sharedDevices=2, redundantExperts=4)
     apart, inside = (

@@ -43,7 +43,7 @@ class ServingOptions(Model):
     """Tensor-parallel size of attention and dense MLPs; data parallelism takes the rest."""
     nodes_per_token: int | None = Field(None, ge=1, le=4096)
     """The most nodes that the router sends a token to in the default layout: 4 for DeepSeek-V3 on 8 nodes. A table
-    that scatters a node's experts loses the limit. Default: any."""
+    that scatters a node's experts loses the limit. Default: the model's."""
     two_batch_overlap: bool = False
     """Split a step in two, and compute one half while the other's tokens travel."""
     draft_tokens: int = Field(0, ge=0, le=16)

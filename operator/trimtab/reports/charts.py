@@ -130,14 +130,28 @@ def lines(
 
 
 def scatter(
-    groups: Mapping[tuple[str, str], Sequence[Point]], *, x_title: str = "", y_title: str = "", show: Format = plain
+    groups: Mapping[tuple[str, str], Sequence[Point]],
+    *,
+    x_title: str = "",
+    y_title: str = "",
+    show: Format = plain,
+    line: Sequence[Point] = (),
+    limit: float | None = None,
 ) -> Markup:
-    """Points by their group's name and tone. Later groups are drawn over earlier ones."""
+    """Points by their group's name and tone. Later groups are drawn over earlier ones.
+
+    `line` joins some of them, and `limit` draws a dashed upright line at that x.
+    """
     if not (points := [point for group in groups.values() for point in group]):
         return NOTHING
     xs, ys = [point.x for point in points], [point.y for point in points]
+    xs += [] if limit is None else [limit]
     x, y = Scale.linear(min(xs), max(xs), _LEFT, _RIGHT), Scale.linear(min(ys), max(ys), _BOTTOM, _TOP)
     parts = svg.value_axis(y, _LEFT, _RIGHT, show, y_title) + svg.bottom_axis(x, _TOP, _BOTTOM, plain, x_title)
+    if line:
+        parts.append(f'<path class="line blue" d="M{" ".join(f"{x(one.x):.1f},{y(one.y):.1f}" for one in line)}"/>')
+    if limit is not None:
+        parts.append(f'<path class="reference" d="M{x(limit):.1f} {_TOP}V{_BOTTOM}"/>')
     parts += [
         f'<circle class="{escape(tone)}" cx="{x(one.x):.1f}" cy="{y(one.y):.1f}" r="3.2">'
         f"<title>{escape(f'{one.name}: {show(one.y)}, {plain(one.x)}')}</title></circle>"

@@ -16,7 +16,15 @@ from trimtab.api.simulation.collectives import MAX_STUDY_RANKS, Collectives
 from trimtab.api.simulation.replay import MAX_RANKS, MAX_RANKS_PER_HOST, Benchmark, ReplayOptions
 from trimtab.api.simulation.serving import Serving
 from trimtab.api.simulation.summary import SimulationSummary
-from trimtab.api.simulation.sweep import MAX_NETWORK_VARIANTS, Sweep, combinations_in_cel, too_many
+from trimtab.api.simulation.sweep import (
+    AXES,
+    MAX_NETWORK_VARIANTS,
+    SERVING_AXES,
+    Sweep,
+    combinations_in_cel,
+    lists_only_in_cel,
+    too_many,
+)
 from trimtab.api.training import Training
 
 
@@ -50,7 +58,9 @@ class WorkloadFile(FileSource):
 _NETWORK_OPTIONS = "network needs mode Network; Analytical mode has no lanes, faults or other jobs"
 _POLICY_NEEDS_NETWORK = "qosPolicy needs mode Network; no other mode has lanes"
 _TABLE_IS_ANALYTICAL = "workload.busbw needs mode Analytical; remove it to simulate the cluster's network"
-_SWEEP_VARIES_TRAINING = "sweep needs training, and mode Analytical or Network"
+_SWEEP_NEEDS_A_JOB = "sweep needs training or serving, and mode Analytical or Network"
+_SERVING_LISTS = "a sweep of serving varies only the cluster's lists, ep, tp, redundantExperts and batch"
+_TRAINING_LISTS = "sweep.redundantExperts and sweep.batch need serving; training has globalBatch and microBatch"
 _SERVING_IS_ANALYTICAL = "serving needs mode Analytical"
 _REPLAY_ONLY = "replay and benchmark need mode Replay"
 _REPLAY_RANKS = (
@@ -88,7 +98,15 @@ class SimulationSpec(Model):
         Rule("!has(self.qosPolicy) || self.mode == 'Network'", _POLICY_NEEDS_NETWORK),
         Rule("!has(self.workload) || !has(self.workload.busbw) || self.mode == 'Analytical'", _TABLE_IS_ANALYTICAL),
         Rule("!has(self.serving) || self.mode == 'Analytical'", _SERVING_IS_ANALYTICAL),
-        Rule("!has(self.sweep) || (has(self.training) && self.mode != 'Replay')", _SWEEP_VARIES_TRAINING),
+        Rule(
+            "!has(self.sweep) || ((has(self.training) || has(self.serving)) && self.mode != 'Replay')",
+            _SWEEP_NEEDS_A_JOB,
+        ),
+        Rule(
+            f"!has(self.sweep) || !has(self.serving) || ({lists_only_in_cel('self.sweep', SERVING_AXES)})",
+            _SERVING_LISTS,
+        ),
+        Rule(f"!has(self.sweep) || !has(self.training) || ({lists_only_in_cel('self.sweep', AXES)})", _TRAINING_LISTS),
         Rule(
             f"!has(self.sweep) || self.mode != 'Network' "
             f"|| {combinations_in_cel('self.sweep')} <= {MAX_NETWORK_VARIANTS}.0",
@@ -125,8 +143,10 @@ class SimulationSpec(Model):
     def _studies_suit_the_mode(self) -> Self:
         if self.serving and self.mode is not Mode.ANALYTICAL:
             raise ValueError(_SERVING_IS_ANALYTICAL)
-        if self.sweep and not (self.training and self.mode in (Mode.ANALYTICAL, Mode.NETWORK)):
-            raise ValueError(_SWEEP_VARIES_TRAINING)
+        if self.sweep and not ((self.training or self.serving) and self.mode in (Mode.ANALYTICAL, Mode.NETWORK)):
+            raise ValueError(_SWEEP_NEEDS_A_JOB)
+        if self.sweep and not self.sweep.lists_only(SERVING_AXES if self.serving else AXES):
+            raise ValueError(_SERVING_LISTS if self.serving else _TRAINING_LISTS)
         if self.sweep and self.mode is Mode.NETWORK and self.sweep.combinations > MAX_NETWORK_VARIANTS:
             raise ValueError(too_many(MAX_NETWORK_VARIANTS))
         return self

@@ -157,10 +157,10 @@ class SimulationSummary(Summary):
     def headline(self) -> str:
         if study := self.collectives or self.replay:
             return study.headline()
-        if self.serving:
-            return f"{self.serving.headline()} ({self.basis()}).{'' if self.fits else ' It does not fit in memory.'}"
-        assert self.iteration_seconds is not None
-        mfu = f" at {self.throughput.mfu_percent:.1f}% MFU" if self.throughput else ""
         misfit = "" if self.fits else " It does not fit in memory."
         ranking = f"{self.sweep.headline()} " if self.sweep else ""
+        if self.serving:
+            return f"{ranking}{self.serving.headline()} ({self.basis()}).{misfit}"
+        assert self.iteration_seconds is not None
+        mfu = f" at {self.throughput.mfu_percent:.1f}% MFU" if self.throughput else ""
         return f"{ranking}An iteration takes {duration(self.iteration_seconds)}{mfu} ({self.basis()}).{misfit}"

@@ -66,13 +66,13 @@ def encode_ranking(ranking: Ranking) -> bytes:
 
     figures = "iterationSeconds", "tokensPerSecond", "memoryGibibytes", "exposedPercent", "bubblePercent"
     header = ["rank", *map(to_camel, ranking.variants.axes), *figures]
-    return _csv([header, *(row(place, index) for place, index in enumerate(ranking.order, 1))])
+    return encode_csv([header, *(row(place, index) for place, index in enumerate(ranking.order, 1))])
 
 
 def encode_dropped(ranking: Ranking, faults: Mapping[int, str]) -> bytes:
     reasons = {index: f"It needs {ranking.trial(index).gibibytes:.1f} GiB." for index in ranking.too_big} | dict(faults)
     header = [*map(to_camel, ranking.variants.axes), "reason"]
-    return _csv(
+    return encode_csv(
         [header, *([*map(_words, ranking.variants.values[index]), reason] for index, reason in reasons.items())]
     )
 
@@ -157,7 +157,7 @@ def _words(value: object) -> str:
     return "-" if value in (None, ()) else "+".join(value) if isinstance(value, tuple) else str(value)
 
 
-def _csv(rows: Iterable[Sequence[object]]) -> bytes:
+def encode_csv(rows: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().encode()

@@ -132,8 +132,8 @@ class ServingInstance:
         sparse = (len(arrangement.slots) + draft) * (width * kernels.per_width + model.hidden * model.experts)
         split = layers * model.attention_parameters + model.dense_layers * model.ffn * kernels.per_width
         embeddings = VALUE_BYTES * (1 if model.tied_embeddings else 2) * model.vocab * model.hidden / tp
-        cached = options.decode.batch * options.decode.context_length if phase is Phase.DECODE else self._tokens(phase)
-        cache = layers * cached * kernels.cache_bytes
+        cached = options.decode.batch * kernels.attended(options.decode.context_length)
+        cache = layers * (cached if phase is Phase.DECODE else self._tokens(phase)) * kernels.cache_bytes
         return kernels.weight_bytes * (sparse + split / tp) + embeddings + cache + RUNTIME_BYTES
 
     @property
@@ -154,7 +154,7 @@ class ServingInstance:
         if phase is Phase.DECODE:
             return [exchange.low_latency(load.arrivals, size) for size in sizes]
         nodes = -(-self.devices // self.hardware.devices_per_node)
-        limit = self.options.nodes_per_token or nodes
+        limit = self.options.nodes_per_token or self.model.nodes_per_token or nodes
         device, cell = (reach(load, self.model.experts, nodes, limit, size) for size in (1, exchange.span.local))
         return [exchange.normal(load.arrivals, tokens, size, (device, cell)) for size in sizes]
 

@@ -47,19 +47,17 @@ class LayerKernels:
 
     def attention(self, tokens: float) -> float:
         """Attention itself, its output projection and the norm after it."""
-        model, latent, sizes = self.model, self.model.latent_attention, self.model.key_size + self.model.head_size
-        if self.phase is Phase.DECODE:
-            attended = float(self.options.decode.context_length)
-            # With latent attention, the keys' and values' projections move to the queries and the output.
-            sizes = 2 * latent.kv_rank + latent.rope_size if latent else sizes
-            cached = tokens / (1 + self.options.draft_tokens) * attended  # a request's tokens share one reading
-        else:
-            attended, cached = self.options.prefill.prompt_length / 2, tokens
-        arithmetic = 2 * tokens * attended * model.heads * sizes / self._flops / self.hardware.serving.attention
-        core = overlapped(arithmetic, self._reading(cached * self.cache_bytes))
+        model, options = self.model, self.options
+        length = options.decode.context_length if self.phase is Phase.DECODE else options.prefill.prompt_length / 2
+        core = self._attention_core(tokens, self.attended(length))
         values = NORM_BYTES_PER_VALUE * model.hidden + VALUE_BYTES * model.heads * model.head_size
         output = self._split_linear(tokens, self._output_parameters) + self._elementwise(tokens * values)
         return core + output + self._launches(6) + self._tensor_traffic(Collective.REDUCE_SCATTER, tokens)
+
+    def attended(self, length: float) -> float:
+        """Of this many earlier tokens, those that the mean layer sees."""
+        window = self.model.sliding_window
+        return length - self.model.windowed_share * max(length - window.tokens, 0) if window else length
 
     def router(self, tokens: float) -> float:
         return self._linear(tokens, self.model.hidden * self.model.experts, eight_bit=False) + self._launches(2)
@@ -112,6 +110,16 @@ class LayerKernels:
     @property
     def _output_parameters(self) -> int:
         return self.model.heads * self.model.head_size * self.model.hidden
+
+    def _attention_core(self, tokens: float, attended: float) -> float:
+        model, latent, sizes = self.model, self.model.latent_attention, self.model.key_size + self.model.head_size
+        cached = tokens
+        if self.phase is Phase.DECODE:
+            # With latent attention, the keys' and values' projections move to the queries and the output.
+            sizes = 2 * latent.kv_rank + latent.rope_size if latent else sizes
+            cached *= attended / (1 + self.options.draft_tokens)  # a request's tokens share one reading
+        arithmetic = 2 * tokens * attended * model.heads * sizes / self._flops / self.hardware.serving.attention
+        return overlapped(arithmetic, self._reading(cached * self.cache_bytes))
 
     def _split_linear(self, tokens: float, parameters: float) -> float:
         """A device holds its share of the matrix, and computes it for the tokens of its whole group."""

@@ -7,14 +7,17 @@ from trimtab.reports.simulation import collectives as collectives_report
 from trimtab.reports.simulation import iteration_text
 from trimtab.reports.simulation import replay as replay_report
 from trimtab.reports.simulation import serving as serving_report
+from trimtab.reports.simulation import serving_sweep as serving_sweep_report
 from trimtab.reports.simulation import sweep as sweep_report
-from trimtab.tasks.simulation import collectives, replay, serving, sweep, training, workload
+from trimtab.tasks.simulation import collectives, replay, serving, serving_sweep, sweep, training, workload
 from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Inputs, Result
 
 
 def run(resource: SimulationRun, inputs: Inputs, progress: Progress = silent) -> Result[SimulationSummary]:
     spec = resource.spec
+    if spec.sweep and spec.serving:
+        return serving_sweep.run(resource, inputs, progress)
     if spec.sweep:
         return sweep.run(resource, inputs, progress)
     simulator = Simulator.of(spec, inputs, progress)
@@ -31,6 +34,8 @@ def run(resource: SimulationRun, inputs: Inputs, progress: Progress = silent) ->
 
 
 def run_shard(resource: SimulationRun, inputs: Inputs, index: int) -> bytes:
+    if resource.spec.serving:
+        return serving_sweep.shard(resource.spec, inputs, index, resource.shards)
     return sweep.Trials.of(resource.spec, inputs).shard(index, resource.shards)
 
 
@@ -39,6 +44,8 @@ def describe(summary: SimulationSummary) -> str:
         return collectives_report.describe(summary.collectives)
     if summary.replay:
         return replay_report.describe(summary.replay)
+    if summary.serving and summary.sweep:
+        return f"{summary.headline()}\n\n{serving_sweep_report.describe(summary.sweep)}"
     if summary.serving:
         return f"{summary.headline()}\n\n{serving_report.describe(summary.serving)}"
     if summary.sweep:

@@ -1,6 +1,6 @@
 """A SimulationRun of a serving instance: its steps with an expert table, and without."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,22 +24,24 @@ DECODE_BATCHES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
 def run(name: str, serving: Serving, simulator: Simulator) -> Result[SimulationSummary]:
-    instance = ServingInstance(serving, model_of(serving, simulator.inputs), simulator.hardware, simulator.devices)
+    warnings: list[str] = []
+    model = model_of(serving, simulator.inputs, warnings.append)
+    instance = ServingInstance(serving, model, simulator.hardware, simulator.devices)
     instance.check()
     simulator.progress("Preparing the tables", 0, 1)
     topology = InstanceTopology(devices=simulator.devices)
-    sources = Sources(serving, instance.model, topology, simulator.inputs, simulator.progress)
-    return study(name, serving, instance, sources.cases(), sources.warnings, simulator.progress)
+    sources = Sources(serving, model, topology, simulator.inputs, simulator.progress, warnings)
+    return _study(name, serving, instance, sources.cases(), warnings, simulator.progress)
 
 
-def model_of(serving: Serving, inputs: Inputs) -> Architecture:
+def model_of(serving: Serving, inputs: Inputs, warn: Callable[[str], object] = lambda warning: None) -> Architecture:
     try:
-        return resolve_model(serving.model, inputs.file)
+        return resolve_model(serving.model, inputs.file, warn)
     except InputError as error:
         raise InputError(str(error).replace("training.model", "serving.model")) from error
 
 
-def study(
+def _study(
     name: str,
     serving: Serving,
     instance: ServingInstance,

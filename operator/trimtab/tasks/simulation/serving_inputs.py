@@ -48,6 +48,10 @@ class Sources:
         found = {phase: self._case(self._fitted(hotness)) for phase, hotness in self._traffic().items()}
         return {phase: found.get(phase) or next(iter(found.values())) for phase in Phase}
 
+    def case(self, phase: Phase) -> Case:
+        traffic = self._traffic()
+        return self._case(self._fitted(traffic.get(phase) or next(iter(traffic.values()))))
+
     def _traffic(self) -> dict[Phase, Hotness]:
         serving, model = self.serving, self.model
         if made := serving.generated_traffic:

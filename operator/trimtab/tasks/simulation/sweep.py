@@ -160,7 +160,7 @@ def run(resource: SimulationRun, inputs: Inputs, progress: Progress) -> Result[S
         "ranking.csv": report.encode_ranking(ranking),
         "dropped.csv": report.encode_dropped(ranking, faults),
         "best.html": best.files["report.html"],
-        "best.yaml": _manifest(resource, trials.variants.spec(chosen)),
+        "best.yaml": manifest_of(resource, trials.variants.spec(chosen)),
         **({"best-flags.txt": "\n".join([*flags, ""]).encode()} if flags else {}),
     }
     return replace(best, summary=summary, files=files, warnings=warnings)
@@ -187,7 +187,7 @@ def _warnings(trials: Trials, ranking: Ranking) -> Iterator[str]:
         yield "Each variant has its own default batch, so they do not train alike; set training.batch.global."
 
 
-def _manifest(resource: SimulationRun, spec: SimulationSpec) -> bytes:
+def manifest_of(resource: SimulationRun, spec: SimulationSpec) -> bytes:
     """One variant as a run of its own."""
     manifest = {
         "apiVersion": resource.api_version,
