@@ -83,3 +83,18 @@ def old(cluster):
     """The ConfigMap of a placement's first table."""
     cluster.client.create(NODE, {"metadata": {"name": cluster.name}})
     return place(cluster, rollout={"strategy": "Restart"})["configMap"]
+
+
+@pytest.fixture(scope="module")
+def jobless(plane, shared_operator, operator_kubeconfig):
+    shared_operator.kill()
+    operator = OperatorProcess(operator_kubeconfig, "--namespace=default")
+    eventually(lambda: operator.total("trimtab_leader"))
+    yield operator
+    operator.kill()
+
+
+@pytest.fixture
+def default(plane, jobless):
+    yield Namespace(plane, "default")
+    plane.kubectl("delete", "trimtab", "--all")

@@ -26,13 +26,24 @@ def traces(faults, seed):
         }
 
 
+def test_a_volume_is_read_again_at_each_interval_even_after_a_failure(cluster):
+    cluster.create(CLAIM, "profiles", OPTED_IN, spec=CLAIM_SPEC)
+    cluster.create(PA, "a", spec={"profiles": {"volume": {"claimName": "profiles"}}, "interval": "1s"})
+    [pod] = eventually(lambda: cluster.list(POD))
+    [first] = cluster.list(JOB)
+    assert cluster.status(PA, "a", "Reconciling")["job"] == first["metadata"]["name"]
+
+    cluster.client.patch(POD, pod, {"/status/phase": "Failed", "/status/reason": "OutOfcpu"}, "status")
+    cluster.status(PA, "a", "Reconciling", where=lambda status: status["job"] != first["metadata"]["name"])
+
+
 @pytest.fixture
-def job(cluster):
+def job(default):
     for rank in range(2):
-        cluster.create(
-            POD, f"trainer-{rank}", spec={"nodeName": f"gpu-{rank}", "containers": [{"name": "a", "image": "a"}]}
-        )
-    return cluster
+        spec = {"nodeName": f"gpu-{rank}", "containers": [{"name": "a", "image": "a"}]}
+        default.create(POD, f"trainer-{rank}", spec=spec)
+    yield default
+    default.kubectl("delete", "pod", "trainer-0", "trainer-1", "--force")
 
 
 def capture(cluster, faults, seed):
@@ -42,9 +53,9 @@ def capture(cluster, faults, seed):
     return cluster.status(PA, "a", where=lambda status: status["history"][-1]["captureId"] != last["captureId"])
 
 
-def test_a_slow_rank_is_exported_with_its_pod_and_node_while_the_finding_repeats(job, operator):
+def test_a_slow_rank_is_exported_with_its_pod_and_node_while_the_finding_repeats(job, jobless):
     def exported():
-        samples = operator.samples("trimtab_analysis_slow_rank", namespace=job.name)
+        samples = jobless.samples("trimtab_analysis_slow_rank", namespace=job.name)
         return [(one.labels["rank"], one.labels["slow_pod"], one.labels["slow_node"], one.value) for one in samples]
 
     job.put_files("traces", traces(SLOW, seed=0))
@@ -76,14 +87,3 @@ def test_what_every_rank_shares_is_found_against_the_baseline_and_blames_no_node
         ("SlowCompute", [0, 1])
     ]
     assert "suspects" not in status
-
-
-def test_a_volume_is_read_again_at_each_interval_even_after_a_failure(cluster):
-    cluster.create(CLAIM, "profiles", OPTED_IN, spec=CLAIM_SPEC)
-    cluster.create(PA, "a", spec={"profiles": {"volume": {"claimName": "profiles"}}, "interval": "1s"})
-    [pod] = eventually(lambda: cluster.list(POD))
-    [first] = cluster.list(JOB)
-    assert cluster.status(PA, "a", "Reconciling")["job"] == first["metadata"]["name"]
-
-    cluster.client.patch(POD, pod, {"/status/phase": "Failed", "/status/reason": "OutOfcpu"}, "status")
-    cluster.status(PA, "a", "Reconciling", where=lambda status: status["job"] != first["metadata"]["name"])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.controllers.cluster import Namespace, OperatorProcess, eventually
+from tests.controllers.cluster import eventually
 from tests.controllers.placements import XP, spec
 from tests.profiles.generator import write_slow_chip
 from trimtab.cli.demo import MANIFESTS
@@ -29,21 +29,6 @@ def test_a_simulation_gets_a_job_and_only_its_job_options_can_change(cluster):
     name = cluster.status(RUN, "s", "Reconciling", where=lambda status: status["job"] != name)["job"]
     cluster.delete(RUN, "s")
     eventually(lambda: not cluster.get(JOB, name))
-
-
-@pytest.fixture(scope="module")
-def jobless(plane, shared_operator, operator_kubeconfig):
-    shared_operator.kill()
-    operator = OperatorProcess(operator_kubeconfig, "--namespace=default")
-    eventually(lambda: operator.total("trimtab_leader"))
-    yield operator
-    operator.kill()
-
-
-@pytest.fixture
-def default(plane, jobless):
-    yield Namespace(plane, "default")
-    plane.kubectl("delete", "trimtab", "--all")
 
 
 def test_a_result_is_stored_once_repaired_when_edited_and_goes_with_its_resource(default, jobless):
