@@ -59,6 +59,8 @@ def run(name: str, spec: SimulationSpec, simulator: Simulator) -> Result[Simulat
         transfers=_largest_of_each(rows),
     )
     warnings = warnings_about(transcript)
+    if spec.training:
+        warnings += simulator.resolve(spec.training, simulator.devices).warnings
     if any(group == Group.HOST for group, _, _ in wanted):
         warnings += ("Copies between device and host memory cross no network, and were left out.",)
     summary = SimulationSummary(mode="Replay", calibrated=False, devices=layout.devices, replay=replay)

@@ -39,8 +39,18 @@ def run_job(name: str, job: TrainingJob, simulator: Simulator) -> Result[Simulat
             **prediction.files,
             **({"workload.txt": encode_workload(workload, simulator.devices)} if workload else {}),
         },
-        warnings=job.warnings + prediction.warnings + _misfit(job.training, memory, hardware.memory_bytes),
+        warnings=job.warnings
+        + _of_other_jobs(simulator)
+        + prediction.warnings
+        + _misfit(job.training, memory, hardware.memory_bytes),
     ).result(name)
+
+
+def _of_other_jobs(simulator: Simulator) -> tuple[str, ...]:
+    """The warnings about the jobs that share the fabric."""
+    others = simulator.network.jobs if simulator.network else []
+    jobs = {other.name: simulator.resolve(other.training, other.devices) for other in others}
+    return tuple(f"network.jobs, {name}: {warning}" for name, job in jobs.items() for warning in job.warnings)
 
 
 def _throughput(job: TrainingJob, hardware: Hardware, seconds: float) -> Throughput:
