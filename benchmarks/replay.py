@@ -8,13 +8,24 @@ from pathlib import Path
 from benchmarks.support import print_table, reference_data
 from trimtab.api.cluster import Cluster
 from trimtab.api.simulation.spec import SimulationRun
+from trimtab.api.training import Training
+from trimtab.common.progress import silent
 from trimtab.fabric.hardware import hardware_of, with_profile
 from trimtab.simulation.calibration.fitting import FITTED_OPERATIONS, by_series, fit, percent_errors, points_of
 from trimtab.simulation.calibration.logs import Measurement, read_samples
+from trimtab.tasks import step_calibration
 from trimtab.tasks.simulation import run
 from trimtab.tasks.task import Inputs
+from trimtab.workload.resolve import JobFiles
 
 MIB = 1 << 20
+QWEN3_RUN = {  # its script was not published; the sizes are read from its kernels' shapes and counts
+    "model": {"layers": 28, "hidden": 1024, "ffn": 3072, "heads": 16, "kvHeads": 8, "headSize": 128}
+    | {"vocab": 151936, "gatedMLP": True, "tiedEmbeddings": True},
+    "sequenceLength": 4096,
+    "batch": {"global": 4},
+    "parallelism": {"pp": 2, "zeroStage": 1},
+}
 
 
 def result_of(devices, **spec):
@@ -75,6 +86,18 @@ def polaris():
     print_table("Polaris: median error of the time", [*header, "Preset, same operation"], rows)
 
 
+def profiled_step():
+    """Each stage's kernels, as predicted by a profile that was fitted to the other stage's."""
+    folder = reference_data("profiles") / "train-4rank-pp2dp2"
+    files, cluster = JobFiles.read(Training.parse(QWEN3_RUN, "Qwen3")), Cluster(hardware="a2", devices=4)
+    first, last = (
+        step_calibration.run(folder / f"rank_{rank}_ascend_pt", files, cluster, 4, None, silent) for rank in (0, 2)
+    )
+    for name, own, other in (("First", first, last), ("Last", last, first)):
+        hardware = own.preset, with_profile(own.preset, other.profile)
+        yield name, *(f"{sum(own.step.simulated(one)) / sum(own.step.measured) - 1:+.1%}" for one in hardware)
+
+
 def strategies(name, ranks, collectives):
     spec = {"mode": "Replay", "collectives": collectives, "replay": {"repeats": 20}}
     found = result_of(ranks, **spec).summary.collectives
@@ -102,6 +125,8 @@ def main():
         (row for case in cases for row in strategies(*case)),
     )
     polaris()
+    header = ["Stage", "Preset", "Fitted to the other stage"]
+    print_table("Error of the kernels' time in a profiled step of Qwen3-0.6B on A2", header, profiled_step())
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 import yaml
 
 from trimtab.api.qos.summary import QoSSummary
@@ -13,8 +14,9 @@ from trimtab.tasks import serialization
 V1 = Path(__file__).parents[1] / "data" / "stored" / "v1"
 
 
-def test_a_hardware_profile_opens_whole():
-    file = V1 / "hardware-profile.json"
+@pytest.mark.parametrize("folder", [V1, V1.with_name("hardware-profile-v2")])
+def test_a_hardware_profile_opens_whole(folder):
+    file = folder / "hardware-profile.json"
     assert json.loads(file.read_text()).items() <= read_profile(file, "a2").dump().items()
 
 

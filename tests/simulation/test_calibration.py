@@ -185,7 +185,7 @@ def test_an_operation_that_falls_short_of_the_link_keeps_its_own_rate(calibrate,
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"formatVersion": 2}, "has formatVersion 2, and this release reads up to 1"),
+        ({"formatVersion": 3}, "has formatVersion 3, and this release reads up to 2"),
         ({"hardware": "a3"}, "was fitted for a3, not h100"),
         ({"scaleUp": {"gigabytesPerSecond": {"all-reduce": 0}, "latencyMicroseconds": 1}}, "scaleUp.gigabytesPerSec"),
     ],

@@ -28,6 +28,10 @@ class Efficiency(NamedTuple):
     matmul: float
     fp8: float
     attention: float
+    elementwise_factor: float = 1
+    """On the time of memory-bound kernels. Only a profile sets this and the next."""
+    host_factor: float = 1
+    """On the host's time to launch kernels."""
 
 
 class ServingKernels(NamedTuple):
@@ -130,16 +134,16 @@ class Hardware:
     graph: Graph | None = None
     """The cables of a topology file."""
     fitted: tuple[str, ...] = ()
-    """The networks whose figures come from a profile."""
+    """Of compute and the two networks' traffic, those whose figures come from a profile."""
 
     @property
     def caveats(self) -> tuple[str, ...]:
         """What a result must say about the figures that no measurement backs."""
         if not self.calibrated:
             return (f"The {self.name} preset is uncalibrated: no measurement backs its efficiencies.",)
-        if self.fitted and not PRESETS[self.name].calibrated:
-            networks = " and ".join(self.fitted)
-            return (f"The profile calibrates {networks} traffic; no measurement backs the rest of {self.name}.",)
+        if 0 < len(self.fitted) < 3 and not PRESETS[self.name].calibrated:
+            parts = " and ".join(self.fitted).replace(" traffic and", " and")
+            return (f"The profile calibrates {parts}; no measurement backs the rest of {self.name}.",)
         return ()
 
 
@@ -209,12 +213,16 @@ def hardware_of(cluster: Cluster, topology_file: Path | None = None, profile_fil
 
 
 def with_profile(hardware: Hardware, profile: HardwareProfile) -> Hardware:
-    links = {"scale-up": profile.scale_up, "scale-out": profile.scale_out}
+    compute = profile.compute
+    parts = {"compute": compute, "scale-up traffic": profile.scale_up, "scale-out traffic": profile.scale_out}
     launch, slice_cost = profile.library.launch_microseconds, profile.library.slice_microseconds
     return replace(
         hardware,
         calibrated=True,
-        fitted=tuple(name for name, link in links.items() if link),
+        fitted=tuple(name for name, part in parts.items() if part),
+        efficiency=Efficiency(*(getattr(compute, name) for name in Efficiency._fields))
+        if compute
+        else hardware.efficiency,
         devices_per_node=profile.devices_per_node,
         domain=profile.devices_per_node if hardware.domain == hardware.devices_per_node else hardware.domain,
         scale_up=_fitted(hardware.scale_up, profile.scale_up),

@@ -10,14 +10,19 @@ from trimtab.tasks.task import Inputs
 from trimtab.workload.resolve import JobFiles
 
 
+def training_of(script: Path | None, config: Path | None) -> tuple[dict[str, Any], Inputs]:
+    """The `training` field that names these files, and where to find them."""
+    paths = {name: path for name, path in (("script", script), ("model", config)) if path}
+    inputs = Inputs(claims={name: path.absolute().parent for name, path in paths.items()})
+    sources = {name: {"volume": {"claimName": name, "path": path.name}} for name, path in paths.items()}
+    return {"script": sources.get("script"), "model": {"config": sources.get("model")}}, inputs
+
+
 def launch_run(
     script: Path | None, config: Path | None, cluster: dict[str, Any], best: bool
 ) -> tuple[SimulationRun, Inputs]:
     """The run that the flags stand for. Without `devices`, the cluster has as many as the script launches."""
-    paths = {name: path for name, path in (("script", script), ("model", config)) if path}
-    inputs = Inputs(claims={name: path.absolute().parent for name, path in paths.items()})
-    sources = {name: {"volume": {"claimName": name, "path": path.name}} for name, path in paths.items()}
-    training: dict[str, Any] = {"script": sources.get("script"), "model": {"config": sources.get("model")}}
+    training, inputs = training_of(script, config)
     devices = cluster["devices"] or JobFiles.read(Training.parse(training, "The flags"), inputs.file).script_devices
     if not devices:
         raise InputError("No script says how many nodes and processes it launches; add --gpus.")

@@ -60,6 +60,8 @@ class ServingInstance:
         return self.hardware.name in MEASURED_HARDWARE and like_deepseek and self.options.weights is not Weights.BF16
 
     def caveats(self) -> Iterator[str]:
+        if "compute" in self.hardware.fitted:
+            yield "The profile's compute figures are of training, so serving uses only its network."
         if not self.calibrated:
             yield (
                 "These step times are uncalibrated: only steps of DeepSeek-V3 with 8-bit weights were compared with "

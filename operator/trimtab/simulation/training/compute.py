@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple, Self
 
 from trimtab.fabric.hardware import Efficiency, Hardware
-from trimtab.workload.operations import Collective, Op
+from trimtab.workload.operations import Collective, Op, Work
 
 
 class KernelCosts(NamedTuple):
@@ -37,6 +37,8 @@ class Device(NamedTuple):
     attention_rate: float
     memory_rate: float
     kernels: KernelCosts
+    elementwise_factor: float = 1
+    host_factor: float = 1
 
     @classmethod
     def of(
@@ -52,6 +54,8 @@ class Device(NamedTuple):
             flops * efficiency.attention,
             hardware.memory_bandwidth * kernels.memory * pace,
             kernels,
+            efficiency.elementwise_factor,
+            efficiency.host_factor,
         )
 
     def seconds(self, step: Op) -> float:
@@ -64,7 +68,11 @@ class Device(NamedTuple):
         )
         operands = work.matmul_bytes / self.memory_rate
         products = max(arithmetic + kernels.exposed_operands * operands, operands)
-        return products + work.bytes / self.memory_rate + work.kernels * kernels.launch_seconds + work.measured_seconds
+        return products + self.elementwise_seconds(work) + work.measured_seconds
+
+    def elementwise_seconds(self, work: Work) -> float:
+        """What is neither a matrix product nor attention: memory-bound kernels, and each kernel's start and end."""
+        return self.elementwise_factor * (work.bytes / self.memory_rate + work.kernels * self.kernels.launch_seconds)
 
     def share_taken(self, collective: Collective, link_use: float) -> float:
         """Of the device, by a collective that runs at `link_use` times the rate of the scale-up network."""
@@ -73,5 +81,5 @@ class Device(NamedTuple):
 
     def lost_to_host(self, seconds: float, host_seconds: float, host_waits: bool) -> float:
         """How much longer kernels that take `seconds` take when the host needs `host_seconds` to launch them."""
-        order = self.kernels.host_coupling[host_waits]
+        order, host_seconds = self.kernels.host_coupling[host_waits], host_seconds * self.host_factor
         return math.pow(seconds**order + host_seconds**order, 1 / order) - seconds if host_seconds else 0
