@@ -1,5 +1,6 @@
 """`trimtab simulate --script` and `--model-config`: a training job from the files that a user already has."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,13 @@ def training_of(script: Path | None, config: Path | None) -> tuple[dict[str, Any
 
 
 def launch_run(
-    script: Path | None, config: Path | None, cluster: dict[str, Any], best: bool
+    script: Path | None, config: Path | None, profile: Path | None, cluster: dict[str, Any], best: bool
 ) -> tuple[SimulationRun, Inputs]:
     """The run that the flags stand for. Without `devices`, the cluster has as many as the script launches."""
     training, inputs = training_of(script, config)
+    if profile:
+        inputs = replace(inputs, claims={**inputs.claims, "profile": profile.absolute().parent})
+        cluster = cluster | {"profile": {"volume": {"claimName": "profile", "path": profile.name}}}
     devices = cluster["devices"] or JobFiles.read(Training.parse(training, "The flags"), inputs.file).script_devices
     if not devices:
         raise InputError("No script says how many nodes and processes it launches; add --gpus.")

@@ -52,6 +52,7 @@ RATE = Number(0.001, 1e6)
 @click.option(
     "--script", type=EXISTING_FILE, help="A Megatron or MindSpeed launch script, which is read and never run."
 )
+@click.option("--profile", type=EXISTING_FILE, help="With --script: a hardware profile from `trimtab calibrate`.")
 @click.option("--model-config", type=EXISTING_FILE, help="A Hugging Face config.json; it replaces a script's model.")
 @click.option("--best", is_flag=True, help="With either of those: try every layout, and print the flags of the best.")
 @click.option("--busbw", "-busbw", "--bus-bandwidth", type=FILE, help="SimAI's busbw.yaml; selects its table model.")
@@ -88,26 +89,28 @@ RATE = Number(0.001, 1e6)
 )
 @click.option("-l", "--language", hidden=True, expose_value=False)  # of SimAI's chart
 @json_option
-def simulate(script: Path | None, model_config: Path | None, best: bool, **flags: Any) -> None:
+def simulate(script: Path | None, model_config: Path | None, profile: Path | None, best: bool, **flags: Any) -> None:
     """Predict a launch script's time and memory, or time an AICB workload and write EndToEnd.csv.
 
     With --busbw this is SimAI's table model. Without it, Trimtab's own model times the file on the given hardware.
     """
     if script or model_config:
-        _simulate_launch(script, model_config, best, flags)
-    elif best or not (flags["workload"] and flags["gpus"]):
-        raise InputError("Give --workload and --gpus; or --script or --model-config, which --best needs.")
+        _simulate_launch(script, model_config, profile, best, flags)
+    elif best or profile or not (flags["workload"] and flags["gpus"]):
+        raise InputError("Give --workload and --gpus; or --script or --model-config, which --best and --profile need.")
     else:
         _simulate_workload(**flags)
 
 
-def _simulate_launch(script: Path | None, config: Path | None, best: bool, flags: dict[str, Any]) -> None:
+def _simulate_launch(
+    script: Path | None, config: Path | None, profile: Path | None, best: bool, flags: dict[str, Any]
+) -> None:
     context = click.get_current_context()
     given = {one.name: one.opts[0] for one in context.command.params if _was_given(context, one.name or "")}
     if others := [flag for name, flag in given.items() if name in flags and name not in _LAUNCH_FLAGS]:
         raise InputError(f"{others[0]} is not for --script or --model-config; remove it, or write a SimulationRun.")
     cluster = _cluster(flags["gpus"], flags["hardware"], flags["gpus_per_server"], flags["nic_type"])
-    result = run(*launch_run(script, config, cluster, best))
+    result = run(*launch_run(script, config, profile, cluster, best))
     if given.keys() & {"output", "visual"}:
         write_files(flags["output"], {flags["prefix"] + name: file for name, file in result.files.items()})
     warn(result.warnings)
