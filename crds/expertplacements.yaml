@@ -431,6 +431,13 @@ spec:
                     minimum: 1
                     type: integer
                     description: 'Default: derived from the hardware.'
+                  tensorParallel:
+                    description: The engine's tensor-parallel size, on which the choice of replica depends in vLLM-Ascend
+                      0.19 to 0.26.
+                    maximum: 4096
+                    minimum: 1
+                    type: integer
+                    default: 1
                   excludedDevices:
                     description: Devices to plan without. The table is for the others, renumbered in order.
                     items:
@@ -531,8 +538,11 @@ spec:
                     enum:
                     - Engine
                     - Even
+                    - Nearest
                     type: string
-                    description: 'How an expert''s tokens divide among its replicas: by the engine''s real rule, or evenly.'
+                    description: 'How an expert''s tokens divide among its replicas: by the engine''s real rule, evenly, or
+                      to the one on the sender''s device or else its node (Nearest: SGLang with an all-to-all backend such
+                      as DeepEP).'
                     default: Engine
                   seed:
                     description: The same seed and input give the same table.
@@ -578,6 +588,12 @@ spec:
                     minimum: 0
                     type: integer
                     default: 100
+                  maxMovedPerDevice:
+                    maximum: 4096
+                    minimum: 0
+                    type: integer
+                    description: The most new experts that one device takes in one layer; the busiest link sets the time of
+                      a move.
                   maxPayback:
                     maxLength: 21
                     pattern: ^([0-9]{1,6}[smh]){1,3}$
@@ -734,23 +750,38 @@ spec:
                         type: string
                         default: 5m
                       minGainPercent:
-                        description: A new table must lower the imbalance by this share, or the current one stays.
+                        description: A new table must lower the whole model's imbalance by this share, or the current one
+                          stays.
                         maximum: 100
                         minimum: 0
                         type: integer
-                        default: 1
+                        default: 0
                       maxMovedPercent:
                         description: The largest share of slots that may get an expert which their device did not hold before.
                         maximum: 100
                         minimum: 0
                         type: integer
                         default: 100
+                      maxMovedPerDevice:
+                        maximum: 4096
+                        minimum: 0
+                        type: integer
+                        description: The most new experts that one device takes in one layer; the busiest link sets the time
+                          of a move.
+                      moveCostPercent:
+                        description: 'What moves must pay: moving a share m of a layer''s slots must lower its forecast imbalance
+                          by m x m times this. Raise it for fewer moves.'
+                        maximum: 1000
+                        minimum: 1
+                        type: integer
+                        default: 15
                     type: object
                     default:
                       interval: 1m
                       cooldown: 5m
-                      minGainPercent: 1
+                      minGainPercent: 0
                       maxMovedPercent: 100
+                      moveCostPercent: 15
                   minAvailable:
                     description: Instances that must stay ready while another restarts.
                     minimum: 0
@@ -795,7 +826,8 @@ spec:
                     cooldown: 5m
                     interval: 1m
                     maxMovedPercent: 100
-                    minGainPercent: 1
+                    minGainPercent: 0
+                    moveCostPercent: 15
                   minAvailable: 0
                   windows: []
               job:
@@ -1023,8 +1055,11 @@ spec:
                         type: number
                         description: Forecast for later traffic, from windows held back from the fit. Absent with too few
                           windows.
+                      eplb:
+                        type: number
+                        description: Of the table that DeepSeek's EPLB method makes for the same traffic and slots.
                       lowerBound:
-                        description: No table with these slots can do better on this traffic.
+                        description: No table with these slots that the engine loads can do better on this traffic.
                         type: number
                       nearestReplica:
                         type: number
@@ -1047,8 +1082,8 @@ spec:
                     description: Which layout `imbalance.before` is of.
                   dispatch:
                     type: string
-                    description: 'The choice of replica that the figures assume: RankModulo (rank r uses replica r mod n)
-                      or Even.'
+                    description: 'The choice of replica that the figures assume: RankModulo (rank r uses replica r mod n),
+                      Nearest or Even.'
                   movedPercent:
                     type: number
                     description: Share of slots whose expert was not on that device in the previous table.
@@ -1128,6 +1163,10 @@ spec:
                       generated:
                         description: The traffic was made up, not recorded.
                         type: boolean
+                      forecastFrom:
+                        type: integer
+                        description: 'If the table was planned for a forecast: the windows behind that, of which the latest
+                          were scored.'
                     required:
                     - windows
                     - tokens

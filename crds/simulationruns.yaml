@@ -1489,6 +1489,7 @@ spec:
                     enum:
                     - Engine
                     - Even
+                    - Nearest
                     type: string
                     description: 'How an expert''s tokens divide among its replicas: by the engine''s real rule, or evenly.'
                     default: Engine

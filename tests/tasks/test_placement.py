@@ -102,14 +102,14 @@ def test_a_deepseek_dump_from_mindie_gives_sglang_its_61_rows(place):
     assert "draft layer" in result.warnings[0]
 
 
-def test_sglangs_static_dispatch_is_helped_at_no_cost_to_an_even_split(place):
+def test_with_sglangs_backend_unknown_nearest_dispatch_is_helped_at_little_cost_to_an_even_split(place):
     spec = {"engine": "SGLang", "redundantExperts": 16, "topology": {"nodes": 4}}
     counts = skewed(layers=4, experts=32)
     suited, even = (
         place(counts, 16, solver={"split": split}, **spec).summary.imbalance for split in ("Engine", "Even")
     )
-    assert suited.after == even.after
-    assert suited.nearest_replica < even.nearest_replica
+    assert suited.after < even.after + 0.01
+    assert suited.nearest_replica < even.nearest_replica - 0.05
 
 
 def test_a_mixed_shared_expert_has_the_next_id_and_one_more_slot_a_device(place):
@@ -168,7 +168,7 @@ def test_a_table_found_beside_the_dump_is_the_baseline_too(place):
 
 
 def test_thin_traffic_is_warned_of_once(place):
-    (warning,) = place(np.full((1, 1, 16), 5)).warnings
+    (warning,) = place(np.full((5, 1, 16), 1)).warnings
     assert "only 5 tokens" in warning
 
 
@@ -227,7 +227,7 @@ def test_a_spec_that_cannot_be_met_names_the_field_and_the_fix(place, spec, mess
 
 
 def test_a_user_who_gave_no_redundancy_is_told_when_that_is_what_limits_the_table(place):
-    counts = np.full((1, 1, 16), 1000)
+    counts = np.full((2, 1, 16), 1000)
     counts[..., 0] = 100_000
     assert "Set spec.redundantExperts" in place(counts).warnings[0]
     assert place(counts, redundantExperts=0).warnings == ()

@@ -52,7 +52,7 @@ def test_a_search_cut_short_at_deepseek_size_still_gives_a_valid_table_and_says_
     result = place(skewed(1, 58, 256), 32, redundantExperts=32)
     assert all(set(np.ravel(layer)) == set(range(256)) for layer in table(result))
     assert result.summary.timed_out
-    assert "time limit" in result.warnings[0]
+    assert "time limit" in result.warnings[-1]
 
 
 def test_a_layer_with_no_load_keeps_its_layout_and_the_figures_stay_finite(place):

@@ -16,6 +16,7 @@ COMMANDS = {
     "run": "Run the resources of a manifest here, with no cluster.",
     "placement.place": "Place experts on devices from a hotness dump.",
     "placement.elb": "Place experts, with the flags of `msit elb`.",
+    "placement.backtest": "Play a recording through the live loop, beside DeepSeek's EPLB.",
     "placement.score": "Rate an expert table on recorded traffic.",
     "placement.check": "Check an expert table against an engine's loading rules.",
     "placement.status": "Show the cluster's placements, and the table that each instance runs.",

@@ -121,6 +121,8 @@ class EngineAdapter(Protocol):
     """Some of its settings send tokens to the nearest replica instead."""
     places_shared_expert: bool = False
     """Its table can mix the shared expert in, or give it devices of its own."""
+    replica_limit: str = ""
+    """The rule behind `max_replicas`, in words."""
     slots_follow_table: bool = False
     """It takes the number of slots from the table, and has no flag for it."""
     entry_points: tuple[str, ...] = ()
@@ -134,6 +136,10 @@ class EngineAdapter(Protocol):
     def version_warnings(self, version: str | None, setting: str) -> Iterable[str]:
         """What the user of a table for this version should know. `setting` is what they call the version."""
         return ()
+
+    def dispatch_uses_tensor_parallel(self, version: str | None) -> bool:
+        """Whether, with a tensor-parallel size t above 1, rank r uses replica (r mod t + r div t + expert) mod n."""
+        return False
 
     def shared_devices(self, rows: Rows) -> int:
         """How many leading devices the engine takes to hold only the shared expert."""

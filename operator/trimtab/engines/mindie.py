@@ -49,6 +49,7 @@ class MindIE(EngineAdapter):
     title = "MindIE"
     format = LayerList()
     dispatch = Dispatch.RANK_MODULO
+    replica_limit = "With one slot a device, MindIE takes a replica of expert 0 in layer 0 for a shared-expert device"
     places_shared_expert = True
     slots_follow_table = True
     entry_points = ("mindieservice_daemon", "mindie_llm_server")
@@ -57,7 +58,6 @@ class MindIE(EngineAdapter):
         return count_shared_devices(rows)
 
     def max_replicas(self, layout: TableLayout) -> Slots | None:
-        """With one slot a device, MindIE takes a replica of expert 0 in layer 0 for a shared-expert device."""
         if layout.slots_per_device > 1:
             return None
         caps = np.full((layout.layers + layout.draft_layers, layout.experts + layout.mixed), layout.routed_devices)

@@ -39,6 +39,9 @@ class VLLMAscendExpertMap(_VLLMAscend):
     format = mindie.LayerList()
     dispatch = Dispatch.RANK_MODULO
 
+    def dispatch_uses_tensor_parallel(self, version: str | None) -> bool:
+        return version is None or release_of(version) >= (0, 19)
+
     def version_warnings(self, version: str | None, setting: str) -> Iterator[str]:
         if version is None:
             yield (

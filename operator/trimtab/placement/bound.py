@@ -1,4 +1,4 @@
-"""A true lower bound on imbalance: no table that keeps an expert to one slot a device can do better."""
+"""A true lower bound on imbalance: no table that the engine loads, with no expert twice on a device, does better."""
 
 from typing import Any
 
@@ -6,11 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trimtab.engines.adapter import Dispatch
+from trimtab.engines.table import Slots
 from trimtab.placement.scoring import DeviceGroup, Floats
 
 
-def lower_bound(counts: NDArray[Any], slots: int, group: DeviceGroup, dispatch: Dispatch) -> float:
+def lower_bound(
+    counts: NDArray[Any], slots: int, group: DeviceGroup, dispatch: Dispatch, max_replicas: Slots | None = None
+) -> float:
     """For `counts` [windows, layers, experts] on the routed devices of `group`, each with `slots` slots.
+
+    `max_replicas` [layers, experts] is the engine's limit, if it has one.
 
     A window's peak is at least its mean; at least its hottest replica plus the coldest ones that could fill up that
     device; and at least the coldest replicas on the slowest device. A layer's peaks also add up to at least the peak
@@ -19,14 +24,19 @@ def lower_bound(counts: NDArray[Any], slots: int, group: DeviceGroup, dispatch: 
     speeds = group.speeds[group.routed]
     spare = len(speeds) * slots - counts.shape[2]
     replicas = np.arange(1, min(len(speeds), spare + 1) + 1)
-    if dispatch is Dispatch.RANK_MODULO:
+    if dispatch is Dispatch.RANK_MODULO and group.tensor_parallel == 1:
         most, least = -(-group.size // replicas) / group.size, group.size // replicas[-1] / group.size
-    else:
-        most, least = 1 / replicas, 1 / replicas[-1]
+    else:  # an uneven rule may leave a replica with no sender
+        most, least = 1 / replicas, 1 / replicas[-1] if dispatch is Dispatch.EVEN or not spare else 0.0
     peaks = 0.0
-    for layer in counts.transpose(1, 0, 2):
-        loads = np.sort(np.vstack([layer, layer.sum(axis=0)], dtype=np.float64), axis=1)
-        hottest = _hottest_replica(loads, most, spare) + loads[:, : slots - 1].sum(axis=1) * least
+    for index, layer in enumerate(counts.transpose(1, 0, 2)):
+        by_expert = np.vstack([layer, layer.sum(axis=0)], dtype=np.float64)
+        loads = np.sort(by_expert, axis=1)
+        hottest = _hottest_replica(loads, most, spare)
+        if max_replicas is not None:
+            capped = by_expert * most[np.minimum(max_replicas[index], len(most)) - 1]
+            hottest = np.maximum(hottest, capped.max(axis=1))
+        hottest = hottest + loads[:, : slots - 1].sum(axis=1) * least
         coldest = loads[:, :slots].sum(axis=1) * least
         floors = np.max([loads.sum(axis=1) / speeds.sum(), hottest / speeds.max(), coldest / speeds.min()], axis=0)
         peaks += max(floors[:-1].sum(), floors[-1])

@@ -16,6 +16,31 @@ class Cooling(NamedTuple):
     initial_smoothing: float = 0.25
     """The standard deviation added to every device's load, as a share of the excess imbalance."""
     final_smoothing: float = 0.06
+    sweeps: int = 32
+    """How often the thresholds are reset, at the least."""
+    tournament: int = 2
+    """A scan takes the slot on the costliest device among this many drawn at random."""
+
+
+class ForecastParameters(NamedTuple):
+    windows: int = 128
+    """A longer history has its neighbouring windows merged."""
+    weight_power: float = 0.5
+    """A window counts as this power of its tokens."""
+    components: int = 6
+    """The principal components that are followed over time, given three windows for each."""
+    jump_deviations: float = 6.0
+    """An error of more standard deviations than this is a sudden change."""
+    lookahead: float = 0.5
+    """The drift to guard against, as a share of that over the whole horizon."""
+    reach: float = 2.0
+    """At a horizon of this many histories, the present counts half."""
+    factors: int = 16
+    """The patterns of correlated noise that each layer keeps."""
+    shrinkage: float = 0.25
+    """The windows for each expert at which the noise's covariance is half trusted."""
+    prior_windows: int = 6
+    """The windows at which an expert's own variance is trusted as much as that typical of its load."""
 
 
 class SolverParameters(NamedTuple):
@@ -28,13 +53,17 @@ class SolverParameters(NamedTuple):
     """Principal components that count as signal, given four windows for each."""
     prior_windows: int = 3
     """How many windows it takes to trust an expert's own variance as much as that typical of its load."""
-    repeat_chance: float = 0.75
-    """That a recorded window recurs, after up to 8 windows; it falls to 0 at 24, which tell enough about new ones."""
-    repeat_noise_scale: float = 0.005
-    """A recurring window's variance over a new one's."""
+    few_windows: int = 24
+    """Up to this many are each a scenario of their own."""
+    bandwidth: float = 0.12
+    """The variance of the noise on those, as a share of that between nearest neighbours."""
+    forecast: ForecastParameters = ForecastParameters()
     tiny_slots: int = 16
     """A layer this small has too few tables to fit noise with, so it is placed for exactly the windows seen."""
     tiny_windows: int = 256
+
+    draw_variance: float = 1.0
+    """Under nearest dispatch, senders with no replica on their node each draw one. This much of the variance counts."""
 
     # The work on each layer
     work: float = 1.4e7
@@ -55,10 +84,17 @@ class SolverParameters(NamedTuple):
     """CP-SAT's limit on a tiny layer, in its deterministic seconds; 0 leaves it out."""
 
     # Starting from a previous table
-    least_gain: float = 0.005
+    least_gain: float = 0.003
     """The imbalance that moving a whole layer must save; a single move must save its part of that."""
     penalties: int = 14
     """How many falling penalties on a move each layer is annealed at."""
+    warm_anneal: Cooling = Cooling(0.35, 0.04, recount_share=0.4, sweeps=8, tournament=4)
+    """A round of a re-solve in which moves are dear."""
+    warm_scans: float = 1.0
+    """In the first round, for each slot; the nth round has n times as many."""
+    warm_rounds: int = 4
+    warm_tolerance: float = 0.1
+    """The rounds end with one that gains less than this share of the excess imbalance."""
 
     @property
     def starts(self) -> int:
@@ -67,7 +103,14 @@ class SolverParameters(NamedTuple):
 
 LEVEL1 = SolverParameters()
 LEVEL2 = SolverParameters(
-    scenarios=48, work=5.5e8, depth=12, margins=(2.0, 1.0, 4.0, 0.5, 3.0, 8.0), walk_steps=6000, exact_work=0.4
+    scenarios=32,
+    work=5.5e8,
+    depth=12,
+    margins=(2.0, 1.0, 4.0, 0.5, 3.0, 8.0),
+    walk_steps=6000,
+    exact_work=0.4,
+    warm_scans=8.0,
+    warm_tolerance=0.02,
 )
 
 

@@ -11,6 +11,7 @@ Floats = NDArray[np.float64]
 
 EMPTY = -1
 """A slot that holds no expert."""
+MIN_FORECAST_WINDOWS = 3
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,16 @@ class Problem:
     """Per device: at most one per expert, and enough for all experts over all devices."""
     senders: int | None = None
     """Sender r of these uses replica r mod n, replicas being numbered by device. None: replicas share evenly."""
+    tensor_parallel: int = 1
+    """With t above 1, that sender uses replica (r mod t + r div t + expert) mod n instead."""
+    node_senders: Ints | None = None
+    """The senders on each node [nodes], if instead each uses a replica on its own device, or else on its own node."""
+    spread_replicas: bool = False
+    """Whether to keep an expert's replicas on different nodes, even though they share evenly."""
     speeds: Floats | None = None
     """Relative speed [devices]; a device's time is its load over its speed."""
     nodes: Ints | None = None
-    """The node of each device [devices]. None: all on one."""
+    """The node of each device [devices], ascending from 0. None: all on one."""
     one_fabric: bool = False
     """Whether crossing nodes is about as cheap as staying inside one (A3), or goes over RoCE (A2)."""
     groups: Ints | None = None
@@ -41,6 +48,12 @@ class Problem:
 
     Moves that a valid table cannot do without are made even where they pass this.
     """
+    max_moves_per_device: int | None = None
+    """Likewise, for one device in one layer."""
+    move_cost: float = 0.0
+    """Moving a share m of a layer's slots must lower its imbalance by this times m squared."""
+    horizon: int | None = None
+    """How many windows the table will serve, if `counts` is in time order and they follow it. None: it is a sample."""
     max_replicas: Ints | None = None
     """The most replicas that each expert may have [layers, experts]."""
     mixed: bool = False
@@ -61,3 +74,5 @@ class Solution:
     """Expert ids [layers, devices, slots]: every expert in every layer, and none twice on a device."""
     timed_out: bool = False
     """Whether the safety time limit cut the search short, so that another run may give another table."""
+    expected_gain: float = 0.0
+    """The share by which the traffic model expects the imbalance to fall from the previous table's."""

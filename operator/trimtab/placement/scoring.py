@@ -24,6 +24,8 @@ class DeviceGroup:
     nodes: NDArray[np.int64]
     speeds: Floats
     shared: int = 0
+    tensor_parallel: int = 1
+    """With t above 1, rank-modulo dispatch goes by r mod t + r div t + expert in place of the rank r."""
 
     @classmethod
     def of(cls, topology: InstanceTopology, ranks: Sequence[int], shared: int = 0) -> Self:
@@ -33,7 +35,8 @@ class DeviceGroup:
         else:
             nodes = numbers * min(topology.nodes, topology.devices) // topology.devices
         percents = {speed.device: speed.speed_percent for speed in topology.device_speeds}
-        return cls(numbers, nodes, np.array([percents.get(rank, 100) / 100 for rank in ranks]), shared)
+        speeds = np.array([percents.get(rank, 100) / 100 for rank in ranks])
+        return cls(numbers, nodes, speeds, shared, topology.tensor_parallel)
 
     @property
     def size(self) -> int:
@@ -96,11 +99,22 @@ def slot_shares(layer: Slots, group: DeviceGroup, dispatch: Dispatch) -> Floats:
     replica, replicas = _number_within(experts)
     if dispatch is Dispatch.EVEN:
         shares = 1 / replicas
+    elif dispatch is Dispatch.RANK_MODULO and group.tensor_parallel > 1:
+        shares = _keyed_senders(group, (replica - experts) % replicas, replicas) / group.size
     elif dispatch is Dispatch.RANK_MODULO:
         shares = (group.size // replicas + (replica < group.size % replicas)) / group.size
     else:
         shares = _nearest_senders(layer, group, replicas) / group.size
     return np.where(experts < 0, 0, shares).reshape(layer.shape)
+
+
+def _keyed_senders(group: DeviceGroup, residues: NDArray[np.int64], replicas: NDArray[np.int64]) -> Floats:
+    """For each slot, the ranks r for which r mod t + r div t leaves its residue, modulo its expert's replicas."""
+    ranks, senders = np.arange(group.size), np.empty(len(replicas))
+    keys = ranks % group.tensor_parallel + ranks // group.tensor_parallel
+    for count in np.unique(replicas):
+        senders[replicas == count] = np.bincount(keys % count, minlength=count)[residues[replicas == count]]
+    return senders
 
 
 def _nearest_senders(layer: Slots, group: DeviceGroup, replicas: NDArray[np.int64]) -> Floats:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from trimtab.api.placement.summary import Advice, PlacementSummary
+from trimtab.api.placement.summary import Advice, PlacementSummary, TableLayout
 from trimtab.common.units import duration
 from trimtab.engines.adapter import Dispatch
 from trimtab.engines.table import Slots
@@ -68,12 +68,13 @@ def figures(summary: PlacementSummary) -> list[Figure]:
         ("Observed", imbalance.observed, "on the devices, during the recording", ""),
         ("After", imbalance.after, after, "blue"),
         ("Held out", imbalance.held_out, "forecast for later traffic", "green"),
-        ("Nearest replica", imbalance.nearest_replica, "with an all-to-all backend", ""),
+        ("Nearest replica", imbalance.nearest_replica, "this table, under an all-to-all backend", ""),
+        ("DeepSeek's EPLB", imbalance.eplb, "its table for the same traffic and slots", "purple"),
         ("Lower bound", imbalance.lower_bound, "no table with these slots does better", ""),
     ]
     shown = [Figure(label, f"{value:.3f}", note, tone) for label, value, note, tone in known if value is not None]
     if summary.moved_percent is not None:
-        note = f"{_count(summary.moves or 0, 'slot')}, {summary.cross_node_moves or 0:,} of them across nodes"
+        note = f"{counted(summary.moves or 0, 'slot')}, {summary.cross_node_moves or 0:,} of them across nodes"
         shown.append(Figure("Moved", f"{summary.moved_percent:.1f}%", note))
     if gain := summary.serving:
         shown.append(Figure("Step", duration(gain.after.seconds), f"simulated; {duration(gain.before.seconds)} before"))
@@ -88,19 +89,22 @@ def figures(summary: PlacementSummary) -> list[Figure]:
 def shape(summary: PlacementSummary) -> str:
     if (layout := summary.layout) is None:
         return f"Table {summary.revision}."
+    return f"Table {summary.revision} for {layout.engine}: {layout_in_words(layout)}."
+
+
+def layout_in_words(layout: TableLayout) -> str:
     extras = {
-        _count(layout.redundant_experts, "redundant expert"): layout.redundant_experts,
+        counted(layout.redundant_experts, "redundant expert"): layout.redundant_experts,
         "the shared expert mixed in": layout.mixed,
-        _count(layout.shared_devices, "shared-expert device"): layout.shared_devices,
-        _count(layout.dense_layers, "dense layer"): layout.dense_layers,
-        _count(layout.draft_layers, "draft layer"): layout.draft_layers,
-        f"{_count(len(layout.excluded_devices), 'device')} excluded": layout.excluded_devices,
+        counted(layout.shared_devices, "shared-expert device"): layout.shared_devices,
+        counted(layout.dense_layers, "dense layer"): layout.dense_layers,
+        counted(layout.draft_layers, "draft layer"): layout.draft_layers,
+        f"{counted(len(layout.excluded_devices), 'device')} excluded": layout.excluded_devices,
     }
     return (
-        f"Table {summary.revision} for {layout.engine}: {_count(layout.layers, 'layer')} of {layout.experts} experts "
-        f"on {_count(layout.routed_devices, 'device')} of {_count(layout.slots_per_device, 'slot')}"
+        f"{counted(layout.layers, 'layer')} of {layout.experts} experts "
+        f"on {counted(layout.routed_devices, 'device')} of {counted(layout.slots_per_device, 'slot')}"
         + "".join(f", {words}" for words, present in extras.items() if present)
-        + "."
     )
 
 
@@ -118,7 +122,10 @@ def basis(summary: PlacementSummary) -> str:
     origin = "generated traffic" if traffic.generated else "traffic"
     words = Dispatch(summary.dispatch).words
     steps = f" Steps are {summary.serving.basis}." if summary.serving else ""
-    return f"Predicted from {_count(traffic.windows, 'window')} of {origin}, assuming that {words}.{steps}"
+    windows = f"{counted(traffic.windows, 'window')} of {origin}"
+    if traffic.forecast_from:
+        windows = f"the last {windows}, with a table for a forecast from {traffic.forecast_from:,}"
+    return f"Predicted from {windows}, assuming that {words}.{steps}"
 
 
 def advice_verdict(advice: Advice) -> str:
@@ -174,7 +181,7 @@ def placement_page(
     )
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 

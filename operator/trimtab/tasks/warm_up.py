@@ -6,10 +6,9 @@ from concurrent.futures import ProcessPoolExecutor
 from trimtab.common.machine import available_cores
 from trimtab.hotness.formats.mindie import counter_kernel
 from trimtab.placement import solve
-from trimtab.placement.search import nearest
 from trimtab.simulation.network import simulate
 
 if __name__ == "__main__":
     with ProcessPoolExecutor(min(3, available_cores()), multiprocessing.get_context("spawn")) as pool:
-        for compiling in [pool.submit(module.precompile) for module in (solve, simulate, counter_kernel, nearest)]:
+        for compiling in [pool.submit(module.precompile) for module in (solve, simulate, counter_kernel)]:
             compiling.result()

@@ -18,10 +18,15 @@ class LiveRollout(Model):
     """How often the live table is scored on fresh traffic."""
     cooldown: Duration = "5m"
     """The least time between two tables."""
-    min_gain_percent: int = Field(1, ge=0, le=100)
-    """A new table must lower the imbalance by this share, or the current one stays."""
+    min_gain_percent: int = Field(0, ge=0, le=100)
+    """A new table must lower the whole model's imbalance by this share, or the current one stays."""
     max_moved_percent: int = Field(100, ge=0, le=100)
     """The largest share of slots that may get an expert which their device did not hold before."""
+    max_moved_per_device: int | None = Field(None, ge=0, le=4096)
+    """The most new experts that one device takes in one layer; the busiest link sets the time of a move."""
+    move_cost_percent: int = Field(15, ge=1, le=1000)
+    """What moves must pay: moving a share m of a layer's slots must lower its forecast imbalance by m x m times this.
+    Raise it for fewer moves."""
 
 
 class MaintenanceWindow(Model):

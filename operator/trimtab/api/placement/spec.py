@@ -18,6 +18,7 @@ from trimtab.api.training import ModelShape
 from trimtab.common.errors import InputError
 
 MAX_DEVICES = 4096
+DEFAULT_WINDOW = "30m"
 TABLE_KEY = "expert_map.json"
 """A table's name in its ConfigMap. One that is not JSON has its own suffix."""
 VERSION_PATTERN = r"^v?[0-9]{1,6}[.][0-9]{1,6}[-+._a-zA-Z0-9]{0,40}$"
@@ -49,6 +50,7 @@ class Algorithm(StrEnum):
 class Split(StrEnum):
     ENGINE = "Engine"
     EVEN = "Even"
+    NEAREST = "Nearest"
 
 
 class SharedMode(StrEnum):
@@ -69,7 +71,7 @@ class Collectors(Model):
 
     selector: Selector
     """The pods, in this namespace."""
-    window: Duration = "30m"
+    window: Duration = DEFAULT_WINDOW
     """How much recent traffic to place for."""
     port: int = Field(9464, ge=1024, le=65535)
     """The port that the collectors listen on."""
@@ -121,6 +123,8 @@ class InstanceTopology(Model):
     """The whole expert-parallel group (MindIE's moe_ep), shared-expert devices and excluded devices included."""
     nodes: int | None = Field(None, ge=1, le=MAX_DEVICES)
     """Default: derived from the hardware."""
+    tensor_parallel: int = Field(1, ge=1, le=MAX_DEVICES)
+    """The engine's tensor-parallel size, on which the choice of replica depends in vLLM-Ascend 0.19 to 0.26."""
     excluded_devices: list[Device] = Field([], max_length=MAX_DEVICES)
     """Devices to plan without. The table is for the others, renumbered in order."""
     device_speeds: list[DeviceSpeed] = Field([], max_length=MAX_DEVICES)
@@ -155,7 +159,8 @@ class Solver(Model):
     algorithm: Algorithm = Algorithm.LEVEL2
     """Level1 is quick and Level2 is best. C2LB also lowers cross-node traffic; C2LBDynamic seeds online balancing."""
     split: Split = Split.ENGINE
-    """How an expert's tokens divide among its replicas: by the engine's real rule, or evenly."""
+    """How an expert's tokens divide among its replicas: by the engine's real rule, evenly, or to the one on the
+    sender's device or else its node (Nearest: SGLang with an all-to-all backend such as DeepEP)."""
     seed: int = Field(0, ge=0, lt=2**31)
     """The same seed and input give the same table."""
     routing_groups: int | None = Field(None, ge=1)
@@ -173,6 +178,8 @@ class Rebalance(Model):
     """A new table must lower the imbalance by this share, or the current one stays."""
     max_moved_percent: int = Field(100, ge=0, le=100)
     """The largest share of slots that may get an expert which their device did not hold before."""
+    max_moved_per_device: int | None = Field(None, ge=0, le=4096)
+    """The most new experts that one device takes in one layer; the busiest link sets the time of a move."""
     max_payback: Duration | None = None
     """Keep the current table if a new one's shorter steps would not make up for `serving.restart` within this time at
     full load. Needs `model`."""

@@ -27,8 +27,10 @@ class Imbalance(Model):
     """Of this table, on the traffic that it was fitted to."""
     held_out: float | None = None
     """Forecast for later traffic, from windows held back from the fit. Absent with too few windows."""
+    eplb: float | None = None
+    """Of the table that DeepSeek's EPLB method makes for the same traffic and slots."""
     lower_bound: float
-    """No table with these slots can do better on this traffic."""
+    """No table with these slots that the engine loads can do better on this traffic."""
     nearest_replica: float | None = None
     """Of this table, if each sender used its nearest replica, as SGLang does with an all-to-all backend."""
     observed: float | None = None
@@ -86,6 +88,8 @@ class ScoredTraffic(Model):
     """Tokens received, summed over experts, layers and windows."""
     generated: bool = False
     """The traffic was made up, not recorded."""
+    forecast_from: int | None = None
+    """If the table was planned for a forecast: the windows behind that, of which the latest were scored."""
 
 
 class PlacementGain(StepGain):
@@ -108,7 +112,7 @@ class PlacementSummary(Summary):
     baseline: Baseline | None = None
     """Which layout `imbalance.before` is of."""
     dispatch: str | None = None
-    """The choice of replica that the figures assume: RankModulo (rank r uses replica r mod n) or Even."""
+    """The choice of replica that the figures assume: RankModulo (rank r uses replica r mod n), Nearest or Even."""
     moved_percent: float | None = None
     """Share of slots whose expert was not on that device in the previous table."""
     moves: int | None = None
@@ -129,7 +133,9 @@ class PlacementSummary(Summary):
         if self.kept_because:
             return f"Imbalance {self.imbalance.after:.3f} with {self.revision}, which stays. {self.kept_because}"
         step = f" A simulated step takes {self.serving}: {self.serving.rates}." if self.serving else ""
-        return f"Imbalance {self.imbalance.before:.3f} before, {self.imbalance.after:.3f} with {self.revision}.{step}"
+        before, after, eplb = self.imbalance.before, self.imbalance.after, self.imbalance.eplb
+        baseline = f" ({eplb:.3f} with DeepSeek's EPLB)" if eplb else ""
+        return f"Imbalance {before:.3f} before, {after:.3f} with {self.revision}{baseline}.{step}"
 
 
 class Redundancy(Model):

@@ -14,6 +14,7 @@ from trimtab.api.placement.rollout import LiveRollout
 from trimtab.api.placement.spec import Algorithm, Solver, Split
 from trimtab.cli.placement import options as shared
 from trimtab.cli.placement.dump_options import Command
+from trimtab.cli.placement.request_options import gate_options
 from trimtab.cli.terminal import Spelling, say, warn
 from trimtab.common.writing import write_file
 from trimtab.reports.placement import placement_page
@@ -21,7 +22,6 @@ from trimtab.tasks.placement.following import FollowOptions, LiveLoop
 
 POLL_SECONDS = 0.25
 FILE = click.Path(dir_okay=False, path_type=Path)
-PERCENT = click.IntRange(0, 100)
 _DEFAULT = FollowOptions()
 
 
@@ -40,20 +40,7 @@ def _duration_option(name: str, default: str, words: str) -> Callable[[Command],
 @_duration_option("--interval", _DEFAULT.pace.interval, "How often the table is scored on fresh traffic.")
 @_duration_option("--cooldown", _DEFAULT.pace.cooldown, "The least time between two tables.")
 @_duration_option("--window", _DEFAULT.window, "How much recent traffic to place for.")
-@click.option(
-    "--min-gain-percent",
-    type=PERCENT,
-    metavar="P",
-    default=_DEFAULT.pace.min_gain_percent,
-    help="Below this gain, the table stays.",
-)
-@click.option(
-    "--max-moved-percent",
-    type=PERCENT,
-    metavar="P",
-    default=_DEFAULT.pace.max_moved_percent,
-    help="Move at most this share of slots at a time.",
-)
+@gate_options(_DEFAULT.pace)
 @click.option("--algorithm", type=Spelling(Algorithm), default="level2", help="level1 is quick and level2 is best.")
 @shared.split_option
 @shared.hardware_option

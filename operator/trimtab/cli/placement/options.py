@@ -53,6 +53,13 @@ model_option = click.option(
     "--model", metavar="PRESET|FILE", callback=_model, help="The model, or its config.json. INPUT must match it."
 )
 nodes_option = click.option("--nodes", type=DEVICE_COUNT, metavar="N", help="Default: derived from the hardware.")
+tensor_parallel_option = click.option(
+    "--tensor-parallel",
+    type=DEVICE_COUNT,
+    metavar="N",
+    default=1,
+    help="The engine's, for vLLM-Ascend's choice of replica.",
+)
 hardware_option = click.option(
     "--hardware",
     type=click.Choice(get_args(InstanceTopology.model_fields["hardware"].annotation), case_sensitive=False),
@@ -66,7 +73,7 @@ split_option = click.option(
     "--split",
     type=Spelling(Split),
     default="engine",
-    help="How an expert's tokens divide among its replicas: by the engine's rule, or evenly.",
+    help="How an expert's tokens divide among its replicas: by the engine's rule, evenly, or to the nearest.",
 )
 top_k_option = click.option(
     "--top-k",

@@ -26,6 +26,7 @@ from trimtab.tasks.placement.score import Rater, describe
 @click.option("--devices", type=shared.DEVICE_COUNT, metavar="N", help="Needed for the formats that omit it.")
 @shared.hardware_option
 @shared.nodes_option
+@shared.tensor_parallel_option
 @shared.speed_option
 @shared.top_k_option
 @json_option
@@ -49,11 +50,14 @@ def score(
     table = _on_devices(file.table(), devices, path)
     if speeds and (last := max(speed.device for speed in speeds)) >= table.devices:
         raise InputError(f"--device-speed names device {last}, but {path} has devices 0 to {table.devices - 1}.")
+    adapter = file.adapter_for(engine, engine_version)
+    if cluster["tensor_parallel"] > 1 and not adapter.dispatch_uses_tensor_parallel(engine_version):
+        warn([f"--tensor-parallel is ignored, as {adapter.title}'s choice of replica does not depend on it."])
+        cluster["tensor_parallel"] = 1
     topology = InstanceTopology(devices=table.devices, device_speeds=list(speeds), **cluster)
-    dispatch = Dispatch.of(file.adapter_for(engine, engine_version), split)
     with progress_bar() as progress:
         hotness = dumps.read(dump, phase, recorded_under, skip_windows, progress)
-    rating, warnings = Rater(table, path, topology, dispatch, top_k).rate(hotness)
+    rating, warnings = Rater(table, path, topology, Dispatch.of(adapter, split), top_k, adapter).rate(hotness)
     warn(warnings)
     if as_json:
         print_json(rating.dump())

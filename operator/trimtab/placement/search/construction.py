@@ -5,17 +5,17 @@ import numpy as np
 from trimtab.common.compiled import kernel
 from trimtab.common.errors import InputError
 from trimtab.placement.problem import EMPTY, Floats, Ints
-from trimtab.placement.search.layer import ANY_NODE, LayerProblem
+from trimtab.placement.search.layer import ANY_NODE, LayerProblem, inner_kernel
+from trimtab.placement.search.replicas import wants_own_node
 
 
 def fill(layer: LayerProblem, margin: float = 2.0, kept: Ints | None = None) -> Ints:
     """Complete the slots `kept`, if any. Spare slots go by each expert's mean plus `margin` standard deviations."""
-    scenarios, weights, variance, _ = layer.traffic
-    mean = (scenarios * weights).sum(axis=1, dtype=np.float64)
-    spread = np.sqrt(((scenarios - mean[:, None]) ** 2 * weights).sum(axis=1) + variance)
-    need = mean + margin * spread + 1e-9
-    table = np.full((len(layer.slowdown), layer.slots), EMPTY, np.int64) if kept is None else kept.copy()
-    if _fill(layer, table, need, np.lexsort((-need, layer.pinned_node == ANY_NODE))):
+    need, devices = _need(layer, margin), np.arange(len(layer.slowdown))
+    if layer.rule.spread:  # one device of each node in turn
+        devices = np.argsort(devices - np.searchsorted(layer.nodes, layer.nodes), kind="stable")
+    table = np.full((len(devices), layer.slots), EMPTY, np.int64) if kept is None else kept.copy()
+    if _fill(layer, table, need, np.lexsort((-need, layer.pinned_node == ANY_NODE)), devices):
         return table.ravel()
     if kept is not None:
         return fill(layer, margin)
@@ -27,94 +27,152 @@ def fill_fewest_replicas(layer: LayerProblem) -> Ints | None:
 
     Where a few experts take nearly all tokens, more replicas than devices would force two of them together.
     """
-    mean = (layer.traffic.scenarios * layer.traffic.weights).sum(axis=1, dtype=np.float64)
+    mean = layer.traffic.mean
     enough = np.where(mean > 0.5, np.ceil(mean - 1e-4).astype(np.int64), layer.max_replicas)
-    try:
-        return fill(layer._replace(max_replicas=np.minimum(enough, layer.max_replicas)))
-    except InputError:
-        return None
+    return _try_to_fill(layer._replace(max_replicas=np.minimum(enough, layer.max_replicas)))
+
+
+def fill_hot_experts_by_node(layer: LayerProblem) -> Ints | None:
+    """Put all replicas of each very hot expert on one node, if there is such an expert and that is possible.
+
+    Under nearest dispatch, a replica takes a whole node's senders unless its node has all the others too.
+    """
+    need, nodes = _need(layer, 1.0), layer.nodes.max() + 1
+    hot = np.flatnonzero((need > 0.8 * nodes) & (layer.pinned_node == ANY_NODE))
+    pinned = layer.pinned_node.copy()
+    pinned[hot[np.argsort(-need[hot], kind="stable")]] = np.arange(len(hot)) % nodes
+    return _try_to_fill(layer._replace(pinned_node=pinned)) if hot.size else None
 
 
 def repair(layer: LayerProblem, previous: Ints) -> Ints:
     """A valid table that keeps what it can of `previous` [devices, any number of slots]."""
-    pinned, caps, nodes = layer.pinned_node.tolist(), layer.max_replicas.tolist(), layer.nodes.tolist()
-    replicas = [0] * len(pinned)
-    rows: list[list[int]] = [[] for _ in nodes]
-    for row, node, held in zip(rows, nodes, previous.tolist(), strict=True):
-        for expert in dict.fromkeys(held):
-            if 0 <= expert < len(pinned) and pinned[expert] in (ANY_NODE, node) and replicas[expert] < caps[expert]:
-                row.append(expert)
-                replicas[expert] += 1
-    for row in rows:
-        while len(row) > layer.slots:
-            spare = max(reversed(row), key=replicas.__getitem__)
-            row.remove(spare)
-            replicas[spare] -= 1
-        row += [EMPTY] * (layer.slots - len(row))
-    return fill(layer, kept=np.array(rows, np.int64))
-
-
-def keep_slots(table: Ints, previous: Ints) -> Ints:
-    """Order each device of `table` [devices, slots] so that experts which stay are in the slots that they had."""
-    rows = []
-    for held, before in zip(table.tolist(), previous.tolist(), strict=True):
-        staying = {before.index(expert): expert for expert in held if expert in before[: len(held)]}
-        arriving = (expert for expert in held if expert not in staying.values())
-        rows.append([staying[slot] if slot in staying else next(arriving) for slot in range(len(held))])
-    return np.array(rows, np.int64)
+    kept = np.full((len(previous), max(previous.shape[1], layer.slots)), EMPTY, np.int64)
+    replicas = np.zeros(len(layer.max_replicas), np.int64)
+    _keep(layer, np.ascontiguousarray(previous, np.int64), kept, replicas)
+    kept = np.ascontiguousarray(kept[:, : layer.slots])
+    return kept.ravel() if replicas.all() and kept.min() != EMPTY else fill(layer, kept=kept)
 
 
 @kernel
-def _fill(layer: LayerProblem, table: Ints, need: Floats, order: Ints) -> bool:
-    replicas = np.zeros(len(need), np.int64)
+def keep_slots(table: Ints, previous: Ints) -> Ints:
+    """Order each device of `table` [devices, slots] so that experts which stay are in the slots that they had."""
+    ordered = table.copy()
+    for device, row in enumerate(ordered):
+        for slot in range(min(len(row), previous.shape[1]) - 1, -1, -1):
+            for place in range(len(row)):
+                if row[place] == previous[device, slot]:
+                    row[place], row[slot] = row[slot], row[place]
+                    break
+    return ordered
+
+
+def _need(layer: LayerProblem, margin: float) -> Floats:
+    traffic = layer.traffic
+    variance = (np.square(traffic.scenarios - traffic.mean[:, None]) * traffic.weights).sum(axis=1, dtype=np.float64)
+    variance += traffic.variance + np.square(traffic.loads[:, len(traffic.weights) :]).sum(axis=1)
+    need: Floats = traffic.mean + margin * np.sqrt(variance) + 1e-9
+    return need
+
+
+def _try_to_fill(layer: LayerProblem) -> Ints | None:
+    try:
+        return fill(layer)
+    except InputError:
+        return None
+
+
+@inner_kernel
+def _keep(layer: LayerProblem, previous: Ints, kept: Ints, replicas: Ints) -> None:
+    """Copy the experts that may stay to the front of each row of `kept`; a device with too many drops its spares."""
+    for device in range(len(previous)):
+        size = 0
+        for expert in previous[device]:
+            if 0 <= expert < len(replicas) and _may_add(layer, kept, replicas, device, expert):
+                kept[device, size] = expert
+                replicas[expert] += 1
+                size += 1
+    for row in kept:
+        for last in range(len(row) - 1, layer.slots - 1, -1):
+            if row[last] != EMPTY:
+                spare = last
+                for slot in range(last - 1, -1, -1):
+                    spare = slot if replicas[row[slot]] > replicas[row[spare]] else spare
+                replicas[row[spare]] -= 1
+                row[spare] = row[last]
+
+
+@inner_kernel
+def _may_add(layer: LayerProblem, table: Ints, replicas: Ints, device: int, expert: int) -> bool:
+    allowed = replicas[expert] < layer.max_replicas[expert]
+    for held in table[device]:
+        allowed &= held != expert
+    return bool(allowed and layer.pinned_node[expert] in (ANY_NODE, layer.nodes[device]))
+
+
+@kernel
+def _fill(layer: LayerProblem, table: Ints, need: Floats, experts: Ints, devices: Ints) -> bool:
+    """Fill `table` in place, taking `experts` and `devices` in the order given."""
+    replicas, room = np.zeros(len(need), np.int64), layer.max_arrivals.copy()
+    on_node = np.zeros((layer.nodes.max() + 1, len(need)), np.int64)
     for expert in table.ravel():
         if expert != EMPTY:
             replicas[expert] += 1
-    for expert in order:
-        if replicas[expert] == 0 and not _insert(layer, table, need, replicas, expert):
+    for expert in experts:
+        if replicas[expert] == 0 and not _insert(layer, table, need, replicas, room, devices, expert):
             return False
+    for device in devices:
+        for expert in table[device]:
+            if expert != EMPTY:
+                on_node[layer.nodes[device], expert] += 1
     for slot in range(layer.slots):
-        for device in range(len(table) - 1, -1, -1):
-            if table[device, slot] == EMPTY and not _replicate(layer, table, need, replicas, device, slot):
-                return False
+        for device in devices[::-1]:
+            if table[device, slot] == EMPTY:
+                chosen = _most_loaded(layer, table, need, replicas, on_node[layer.nodes[device]], device)
+                if chosen == EMPTY:
+                    return False
+                table[device, slot] = chosen
+                replicas[chosen] += 1
+                on_node[layer.nodes[device], chosen] += 1
     return True
 
 
-@kernel
-def _insert(layer: LayerProblem, table: Ints, need: Floats, replicas: Ints, expert: int) -> bool:
-    """Put a missing expert in an empty slot, dealing round the devices, or else over the least needed replica."""
+@inner_kernel
+def _insert(
+    layer: LayerProblem, table: Ints, need: Floats, replicas: Ints, room: Ints, devices: Ints, expert: int
+) -> bool:
+    """Put a missing expert in an empty slot, or else over the least needed replica; devices with `room` go first."""
     least, best_device, best_slot = np.inf, -1, -1
     for slot in range(layer.slots):
-        for device in range(len(table)):
+        for device in devices:
             held = table[device, slot]
+            if held != EMPTY and replicas[held] == 1:
+                continue
             if layer.pinned_node[expert] not in (ANY_NODE, layer.nodes[device]):
                 continue
-            if held == EMPTY:
-                table[device, slot], replicas[expert] = expert, 1
-                return True
-            if replicas[held] > 1 and need[held] / (replicas[held] - 1) < least:
-                least, best_device, best_slot = need[held] / (replicas[held] - 1), device, slot
+            loss = 0.0 if held == EMPTY else need[held] / (replicas[held] - 1) + 1e9 * max(1 - room[device], 0)
+            if loss < least:
+                least, best_device, best_slot = loss, device, slot
+            if least == 0:
+                break
+        if least == 0:
+            break
     if best_device < 0:
         return False
-    replicas[table[best_device, best_slot]] -= 1
+    if table[best_device, best_slot] != EMPTY:
+        replicas[table[best_device, best_slot]] -= 1
     table[best_device, best_slot], replicas[expert] = expert, 1
+    room[best_device] -= 1
     return True
 
 
-@kernel
-def _replicate(layer: LayerProblem, table: Ints, need: Floats, replicas: Ints, device: int, slot: int) -> bool:
-    """Give an empty slot to the expert whose replicas carry most."""
+@inner_kernel
+def _most_loaded(layer: LayerProblem, table: Ints, need: Floats, replicas: Ints, on_node: Ints, device: int) -> int:
+    """Of the experts that a device may take, the one whose replicas carry most; EMPTY if there is none."""
     most, chosen = 0.0, EMPTY
     for expert in range(len(need)):
-        if need[expert] <= most * replicas[expert] or replicas[expert] >= layer.max_replicas[expert]:
-            continue
-        allowed = layer.pinned_node[expert] in (ANY_NODE, layer.nodes[device])
-        for held in table[device]:
-            allowed &= held != expert
-        if allowed:
-            most, chosen = need[expert] / replicas[expert], expert
-    if chosen == EMPTY:
-        return False
-    table[device, slot] = chosen
-    replicas[chosen] += 1
-    return True
+        load = need[expert] / replicas[expert]
+        if on_node[expert] and wants_own_node(layer, expert, replicas[expert]):
+            load *= 1e-3  # a last resort
+        if load > most and _may_add(layer, table, replicas, device, expert):
+            most, chosen = load, expert
+    return chosen

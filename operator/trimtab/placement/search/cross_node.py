@@ -28,11 +28,11 @@ class NodeFlows(NamedTuple):
 def arrange_nodes(layer: LayerProblem, table: Ints, samples: NDArray[Any] | None, random: np.random.Generator) -> Ints:
     """Go by the top-k `samples` [samples, senders, k] if there are any, and else by the scenarios."""
     state, experts = initial_state(layer, table), len(layer.pinned_node)
-    roles = state.share.astype(np.float64)  # replicas of an expert with different roles must stay in order
+    roles = state.share[0].astype(np.float64)  # replicas of an expert with different roles must stay in order
     links = np.bincount(layer.nodes)
     if samples is None:
-        remote = (1 - links / (layer.senders or len(layer.slowdown))) / links
-        sent = np.ascontiguousarray(state.load[:, :-1, None])
+        remote = (1 - links / layer.rule.senders) / links
+        sent = np.ascontiguousarray(state.load[:, : len(layer.traffic.weights), None])
         flows = NodeFlows(sent, layer.traffic.weights, remote[:, None].astype(np.float32), np.inf)
     else:
         samples = samples[:: -(-samples[..., 0].size // MOST_TOKENS)].astype(np.int64)

@@ -12,7 +12,8 @@ import numpy as np
 
 from trimtab.placement.problem import Ints
 from trimtab.placement.search.layer import ANY_NODE, LayerProblem
-from trimtab.placement.search.state import expected_peak, initial_state, replica_share
+from trimtab.placement.search.replicas import replica_share
+from trimtab.placement.search.state import expected_peak, initial_state
 
 SCALE = 10**7
 
@@ -43,7 +44,7 @@ def replace_devices(
                 seats[device].append((choices[-1], expert, share))
         model.add_exactly_one(choices)
 
-    times = initial_state(layer, table).load[:, :-1] * layer.slowdown[:, None] * weights * SCALE
+    times = initial_state(layer, table).load[:, : len(weights)] * layer.slowdown[:, None] * weights * SCALE
     floors = np.delete(times, free, axis=0).max(axis=0, initial=0)
     ceiling = int(times.max(axis=0).sum())
     peaks = [model.new_int_var(int(floor), ceiling, "") for floor in floors]
@@ -55,9 +56,13 @@ def replace_devices(
         )
         for peak, column in zip(peaks, (loads * SCALE).astype(np.int64).T.tolist(), strict=True):
             model.add(cp_model.LinearExpr.weighted_sum(chosen, column) <= peak)
+    arrivals = {
+        device: sum(one for one, expert, _ in seats[device] if layer.is_move[expert, device]) for device in free
+    }
+    for device, arriving in arrivals.items():
+        model.add(arriving <= int(layer.max_arrivals[device]))
     if max_moves is not None:
-        moved = [choice for device in free for choice, expert, _ in seats[device] if layer.is_move[expert, device]]
-        model.add(sum(moved) <= max_moves)
+        model.add(sum(arrivals.values()) <= max_moves)
     model.add(sum(peaks) <= ceiling - SCALE // 10**5)  # only a real gain is worth looking for
     model.minimize(sum(peaks))
 
@@ -78,16 +83,17 @@ def _options(
     layer: LayerProblem, expert: int, holders: list[int], free: list[int], spare: int
 ) -> Iterator[dict[int, float]]:
     """Each way to seat an expert that leaves its other replicas' shares alone, as shares by free device."""
-    now = _shares(holders, layer.senders)
+    now = _shares(layer, expert, holders)
     fixed = [device for device in holders if device not in free]
     allowed = [device for device in free if layer.pinned_node[expert] in (ANY_NODE, layer.nodes[device])]
     sizes = [len(holders) - len(fixed)] if fixed else range(1, min(spare + 1, layer.max_replicas[expert]) + 1)
     for size in sizes:
         for seats in combinations(allowed, size):
-            shares = _shares(sorted([*fixed, *seats]), layer.senders)
+            shares = _shares(layer, expert, [*fixed, *seats])
             if all(shares[device] == now[device] for device in fixed):
                 yield {device: shares[device] for device in seats}
 
 
-def _shares(holders: list[int], senders: int) -> dict[int, float]:
-    return {device: float(replica_share(rank, len(holders), senders)) for rank, device in enumerate(holders)}
+def _shares(layer: LayerProblem, expert: int, devices: list[int]) -> dict[int, float]:
+    holders = np.bincount(devices, minlength=len(layer.nodes)).astype(np.uint8)
+    return {device: float(replica_share(layer, holders, expert, len(devices), device)[0]) for device in devices}

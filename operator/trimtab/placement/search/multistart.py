@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from trimtab.placement.parameters import SolverParameters
+from trimtab.placement.parameters import Cooling, SolverParameters
 from trimtab.placement.problem import Ints
-from trimtab.placement.search.annealing import MoveCost, anneal, metropolis
-from trimtab.placement.search.construction import fill, fill_fewest_replicas
-from trimtab.placement.search.layer import LayerProblem
-from trimtab.placement.search.state import expected_peak
+from trimtab.placement.search.annealing import MoveCost, RatedTable, anneal, metropolis
+from trimtab.placement.search.construction import fill, fill_fewest_replicas, fill_hot_experts_by_node
+from trimtab.placement.search.layer import NEAREST, LayerProblem
+from trimtab.placement.search.state import SearchState, initial_state
 
 FREE_MOVES = MoveCost()
 
@@ -39,53 +39,64 @@ class LayerSearch:
 
     def scans(self, layer: LayerProblem) -> int:
         """The layer's budget. Small layers have less to find, and every slot of a huge one is tried a few times."""
-        size = len(layer.slowdown) * layer.slots
-        affordable = self.parameters.work / (size * (len(layer.traffic.weights) + 4) + 1000)
+        size, scenarios = len(layer.slowdown) * layer.slots, len(layer.traffic.weights)
+        rows = scenarios + (layer.traffic.loads.shape[1] - scenarios) / 3
+        affordable = self.parameters.work / (size * (rows + 4) + 1000)
         return int(max(min(affordable, self.parameters.depth * (size**3 / 40 + 100)), 3 * size))
 
-    def cold_start(self, layer: LayerProblem, share: float = 1.0) -> Ints:
+    def cold_start(self, layer: LayerProblem, share: float = 1.0) -> RatedTable:
         """Build a table from nothing with this share of the budget: the best of several starts, refined."""
         budget = share * self.scans(layer)
         starts = min(self.parameters.starts, 1 + int(budget / self.parameters.least_scans))
         rounds = starts - 1
         scans = budget / (starts + rounds)
-        tables: list[Ints] = []
+        found: list[RatedTable] = []
         for margin in self.parameters.margins[:starts]:
-            if tables and self.deadline.passed():
+            if found and self.deadline.passed():
                 break
-            table = anneal(
-                layer, fill(layer, margin), self.parameters.first_anneal, int(0.35 * scans), FREE_MOVES, self.random
-            )
-            tables.append(self.refine(layer, table, 0.65 * scans))
-        if len(tables[0]) > len(layer.pinned_node) and (fewest := fill_fewest_replicas(layer)) is not None:
-            tables.append(
-                anneal(layer, fewest, self.parameters.first_anneal, int(0.15 * scans), FREE_MOVES, self.random)
-            )
-        table = min(tables, key=lambda table: expected_peak(layer, table))
+            found.append(self._start(layer, fill(layer, margin), scans))
+        if layer.rule.kind == NEAREST and (table := fill_hot_experts_by_node(layer)) is not None:
+            found.append(self._start(layer, table, scans))
+        if len(found[0].table) > len(layer.pinned_node) and (table := fill_fewest_replicas(layer)) is not None:
+            found.append(self._anneal(layer, initial_state(layer, table), self.parameters.first_anneal, 0.15 * scans))
+        best = min(found, key=lambda one: one.expected_peak)
         for _ in range(rounds):
-            table = self.refine(layer, table, scans)
-        return self.walk(layer, table)
+            best = self.refine(layer, best, scans)
+        return self.walk(layer, best)
 
-    def walk(self, layer: LayerProblem, table: Ints, move_cost: MoveCost = FREE_MOVES) -> Ints:
-        """Look far from `table`, if the layer is small enough for that to pay; never worse."""
-        if len(table) > self.parameters.walk_slots or self.deadline.passed():
-            return table
-        return metropolis(layer, table, min(self.parameters.walk_steps, 30 * len(table) ** 3), move_cost, self.random)
+    def walk(self, layer: LayerProblem, start: RatedTable, move_cost: MoveCost = FREE_MOVES) -> RatedTable:
+        """Look far from `start`, if the layer is small enough for that to pay; never worse."""
+        size = len(start.table)
+        if size > self.parameters.walk_slots or self.deadline.passed():
+            return start
+        return metropolis(layer, start.table, min(self.parameters.walk_steps, 30 * size**3), move_cost, self.random)
 
-    def refine(self, layer: LayerProblem, table: Ints, scans: float, move_cost: MoveCost = FREE_MOVES) -> Ints:
-        """Change replica counts, then positions to suit them; never worse than `table`."""
+    def refine(
+        self, layer: LayerProblem, start: RatedTable, scans: float, move_cost: MoveCost = FREE_MOVES
+    ) -> RatedTable:
+        """Change replica counts, then positions to suit them; never worse than `start`."""
         if self.deadline.passed():
-            return table
-        recounted = table
-        if len(table) > len(layer.pinned_node):
+            return start
+        found, state = [start], initial_state(layer, start.table)
+        if len(start.table) > len(layer.pinned_node):
             scans /= 2
-            recounted = anneal(layer, table, self.parameters.recount, int(scans), move_cost, self.random)
-        reannealed = anneal(layer, recounted, self.parameters.reanneal, int(scans), move_cost, self.random)
-        return min(
-            (table, recounted, reannealed),
-            key=lambda table: expected_peak(layer, table) + move_cost.penalty * count_moves(layer, table),
-        )
+            found.append(self._anneal(layer, state, self.parameters.recount, scans, move_cost))
+        found.append(self._anneal(layer, state, self.parameters.reanneal, scans, move_cost))
+        return min(found, key=lambda one: one.cost(move_cost))
 
+    def rebalance(self, layer: LayerProblem, start: RatedTable, scans: float, move_cost: MoveCost) -> RatedTable:
+        """One short run on the busiest devices of a table that was good not long ago; never worse than `start`."""
+        cooling = self.parameters.warm_anneal
+        if len(start.table) == len(layer.pinned_node):
+            cooling = cooling._replace(recount_share=0.0)
+        found = self._anneal(layer, initial_state(layer, start.table), cooling, scans, move_cost)
+        return min(start, found, key=lambda one: one.cost(move_cost))
 
-def count_moves(layer: LayerProblem, table: Ints) -> int:
-    return int(layer.is_move[table, np.arange(len(table)) // layer.slots].sum())
+    def _start(self, layer: LayerProblem, table: Ints, scans: float) -> RatedTable:
+        first = self._anneal(layer, initial_state(layer, table), self.parameters.first_anneal, 0.35 * scans)
+        return self.refine(layer, first, 0.65 * scans)
+
+    def _anneal(
+        self, layer: LayerProblem, state: SearchState, cooling: Cooling, scans: float, move_cost: MoveCost = FREE_MOVES
+    ) -> RatedTable:
+        return anneal(layer, state, cooling, scans, move_cost, self.random)

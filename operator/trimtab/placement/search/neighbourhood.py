@@ -2,24 +2,24 @@
 
 import numpy as np
 
-from trimtab.common.compiled import kernel
 from trimtab.placement.problem import Ints
-from trimtab.placement.search.layer import ANY_NODE, LayerProblem
+from trimtab.placement.search.layer import ANY_NODE, EVEN, LayerProblem, inner_kernel
+from trimtab.placement.search.replicas import holders_on_node, wants_own_node
 from trimtab.placement.search.state import SearchState
 
 
-@kernel
+@inner_kernel
 def random_index(end: int) -> int:
     return int(np.random.random() * end)
 
 
-@kernel
+@inner_kernel
 def copy_slots(source: Ints, target: Ints) -> None:
     for slot in range(len(source)):  # numba takes seconds to compile a slice assignment
         target[slot] = source[slot]
 
 
-@kernel
+@inner_kernel
 def spare_slot(state: SearchState) -> int:
     """A slot whose expert has other replicas, if one is soon found."""
     for _ in range(64):
@@ -29,7 +29,7 @@ def spare_slot(state: SearchState) -> int:
     return slot
 
 
-@kernel
+@inner_kernel
 def reassign_slot(layer: LayerProblem, state: SearchState, rivals: int) -> bool:
     """Give a spare slot to another expert: the heaviest of up to `rivals`, so that any is possible."""
     table, loads = state.table, state.own[random_index(len(state.thresholds))]
@@ -43,11 +43,15 @@ def reassign_slot(layer: LayerProblem, state: SearchState, rivals: int) -> bool:
         return False
     if not _admits(layer, state, slot // layer.slots, expert):
         return False
+    # An even split's cost cannot tell the nodes apart, so there spreading is a rule.
+    must_spread = layer.rule.kind == EVEN and wants_own_node(layer, expert, state.replicas[expert])
+    if must_spread and holders_on_node(layer.nodes, state.holds[expert], layer.nodes[slot // layer.slots], 0)[0]:
+        return False
     table[slot] = expert
     return True
 
 
-@kernel
+@inner_kernel
 def exchange_slots(layer: LayerProblem, state: SearchState, slot: int) -> bool:
     table, other = state.table, random_index(len(state.table))
     if not _admits(layer, state, slot // layer.slots, table[other]):
@@ -58,17 +62,20 @@ def exchange_slots(layer: LayerProblem, state: SearchState, slot: int) -> bool:
     return True
 
 
-@kernel
+@inner_kernel
 def exchange_devices(layer: LayerProblem, state: SearchState) -> bool:
     table, one, other = state.table, random_index(len(layer.slowdown)), random_index(len(layer.slowdown))
-    if one == other or (layer.nodes[one] != layer.nodes[other] and layer.pinned_node.max() != ANY_NODE):
+    if one == other:
         return False
+    for pinned in layer.pinned_node:
+        if pinned != ANY_NODE and layer.nodes[one] != layer.nodes[other]:
+            return False
     for slot in range(one * layer.slots, (one + 1) * layer.slots):
         twin = slot + (other - one) * layer.slots
         table[slot], table[twin] = table[twin], table[slot]
     return True
 
 
-@kernel
+@inner_kernel
 def _admits(layer: LayerProblem, state: SearchState, device: int, expert: int) -> bool:
     return not state.holds[expert, device] and layer.pinned_node[expert] in (ANY_NODE, layer.nodes[device])

@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trimtab.api.placement.spec import Algorithm, Split
+from trimtab.api.placement.spec import Algorithm
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
 from trimtab.engines.table import Slots
 from trimtab.placement.holdout import Holdout, run_holdout
 from trimtab.placement.problem import Problem, Solution
 from trimtab.placement.scoring import count_moves
-from trimtab.placement.search.nearest import spread_replicas
 from trimtab.placement.solve import solve
 from trimtab.tasks.placement.context import PlacementContext
 from trimtab.tasks.placement.previous import Previous
@@ -34,24 +33,27 @@ class Decision:
 
 
 def decide(context: PlacementContext, previous: Previous | None = None, progress: Progress = silent) -> Decision:
-    """Solve from `previous`, and keep it unless the new table passes the request's gates."""
+    """Solve from `previous`, and keep it unless the new table passes the request's gates.
+
+    The operator's task, `place`, `backtest` and `follow` all decide here.
+    """
     request, solver = context.request, context.request.solver
     warnings: list[str] = []
     problem = context.problem(previous.seed(context.layout) if previous else None)
     problem, solution = solve_leniently(context, problem, warnings, progress)
-    progress("Forecasting", 0, 1)
-    slots = solution.table
-    free_nodes = not previous and problem.groups is None and solver.algorithm in (Algorithm.LEVEL1, Algorithm.LEVEL2)
-    if request.adapter.may_dispatch_nearest and solver.split is Split.ENGINE and free_nodes:
-        slots = spread_replicas(problem, slots, solver.seed)
-    holdout = run_holdout(problem, solver.algorithm, solver.seed, context.group, request.dispatch)
-    new = Decision(slots, holdout=holdout, timed_out=solution.timed_out, warnings=tuple(warnings))
+    holdout = None
+    if not (context.horizon or request.move_cost):
+        progress("Trying on windows held back", 0, 1)
+        holdout = run_holdout(problem, solver.algorithm, solver.seed, context.group, request.dispatch)
+    new = Decision(solution.table, holdout=holdout, timed_out=solution.timed_out, warnings=tuple(warnings))
     if previous is None:
         return new
     if reason := _reason_to_replace(context, problem, previous):
         return replace(new, replaced_because=reason)
-    if reason := _reason_to_keep(context, problem, previous, new) or reason_not_to_restart(
-        context, previous, new.slots
+    if reason := (
+        _passes_a_limit(context, previous, new.slots)
+        or _gains_too_little(context, previous, new, solution.expected_gain)
+        or reason_not_to_restart(context, previous, new.slots)
     ):
         return Decision(previous.slots, kept_because=reason, warnings=new.warnings)
     return new
@@ -77,14 +79,20 @@ def _reason_to_replace(context: PlacementContext, problem: Problem, previous: Pr
     return previous.misfit
 
 
-def _reason_to_keep(context: PlacementContext, problem: Problem, previous: Previous, new: Decision) -> str | None:
+def _passes_a_limit(context: PlacementContext, previous: Previous, slots: Slots) -> str | None:
+    passed = passed_limits(context, previous, slots)
+    return f"No valid table is within {passed[0]} of it." if passed else None
+
+
+def _gains_too_little(context: PlacementContext, previous: Previous, new: Decision, expected: float) -> str | None:
+    """A gain that is asked for must show on the latest windows, and in the forecast or on windows held back."""
     request, before = context.request, context.score(previous.slots)
     least, name = request.rebalance.min_gain_percent, request.name("rebalance.minGainPercent")
     gain = 100 * (1 - context.score(new.slots).imbalance / before.imbalance)
-    if problem.max_moves is not None and moves_from(context, previous, new.slots)[0].sum() > problem.max_moves:
-        return f"No valid table is within {request.name('rebalance.maxMovedPercent')} of it."
+    if context.horizon:
+        gain = min(gain, 100 * expected) if least else 100 * expected
     if gain < 1e-9:
-        return "No table that was found balances this traffic better."
+        return "No move would pay." if request.move_cost else "No table that was found balances this traffic better."
     if gain < least:
         return f"A new table would gain {_in_words(gain)}, and {name} is {least}."
     # Any table gains on the windows that it was fitted to, even if they differ by chance alone. The holdout tells,
@@ -98,6 +106,21 @@ def _reason_to_keep(context: PlacementContext, problem: Problem, previous: Previ
                 f"but {_in_words(later)} on windows held back, and {name} is {least}."
             )
     return None
+
+
+def passed_limits(context: PlacementContext, previous: Previous, slots: Slots) -> list[str]:
+    """The names of the limits on moves that `slots` passes, as the moves that make a table valid may."""
+    request, held = context.request, previous.seed(context.layout)
+    if context.max_moves is None and request.rebalance.max_moved_per_device is None:
+        return []
+    arrivals = np.array(
+        [(new[:, :, None] != old[:, None]).all(axis=2).sum(axis=1) for old, new in zip(held, slots, strict=True)]
+    )
+    limits = {
+        "rebalance.maxMovedPercent": (arrivals.sum(), context.max_moves),
+        "rebalance.maxMovedPerDevice": (arrivals.max(), request.rebalance.max_moved_per_device),
+    }
+    return [request.name(field) for field, (moves, most) in limits.items() if most is not None and moves > most]
 
 
 def moves_from(context: PlacementContext, previous: Previous, slots: Slots) -> Slots:

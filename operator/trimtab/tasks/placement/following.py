@@ -8,7 +8,7 @@ import numpy as np
 
 from trimtab.api.base import seconds
 from trimtab.api.placement.rollout import LiveRollout, Rollout
-from trimtab.api.placement.spec import Engine, InstanceTopology, Phase, Rebalance, Solver
+from trimtab.api.placement.spec import Engine, InstanceTopology, Phase, Solver
 from trimtab.api.placement.summary import revision_of
 from trimtab.common.errors import InputError
 from trimtab.common.reading import read_bytes
@@ -28,6 +28,8 @@ _NAME = "engine"
 _FLAGS = {
     "rebalance.minGainPercent": "--min-gain-percent",
     "rebalance.maxMovedPercent": "--max-moved-percent",
+    "rebalance.maxMovedPerDevice": "--max-moved-per-device",
+    "solver.split": "--split",
 }
 
 
@@ -85,7 +87,7 @@ class LiveLoop:
         if report.moving or seen.hotness is None:
             return "Waiting for weights to stop moving." if report.moving else "Waiting for traffic."
         self._next_check = now + seconds(pace.interval)
-        context = PlacementContext.of(self._request(report, seen.hotness), seen.hotness)
+        context = PlacementContext.of(self._request(report, seen.hotness), seen.hotness).following(self._options.window)
         in_force = self._table_in_force(context, plugin, report)
         previous = interpret(
             LiveTable(in_force, "The engine's map", devices=report.devices), context.request, context.layout
@@ -135,9 +137,7 @@ class LiveLoop:
             Engine(report.engine),
             redundant_experts=report.devices * report.slots_per_device - hotness.experts,
             solver=options.solver,
-            rebalance=Rebalance(
-                min_gain_percent=options.pace.min_gain_percent, max_moved_percent=options.pace.max_moved_percent
-            ),
+            rebalance=options.pace,
             dense_layers=report.dense_layers,
             flags=_FLAGS,
             engine_version=report.version,

@@ -13,7 +13,7 @@ from trimtab.engines.table import Slots, Table
 from trimtab.placement.scoring import Score
 from trimtab.reports.placement import Detail
 from trimtab.tasks.placement.context import PlacementContext
-from trimtab.tasks.placement.decision import Decision, decide, moves_from
+from trimtab.tasks.placement.decision import Decision, decide, moves_from, passed_limits
 from trimtab.tasks.placement.previous import LiveTable, Previous, interpret
 from trimtab.tasks.placement.step_time import simulated_gain, step_time_warnings
 
@@ -61,6 +61,10 @@ def plan(context: PlacementContext, previous: Previous | None = None, progress: 
         total, crossing = moves.sum(axis=1).tolist()
         percent = round(100 * total / new.slots.size, 2)
         summary = summary.model_copy(update={"moves": total, "cross_node_moves": crossing, "moved_percent": percent})
+        warnings += [
+            f"{percent:g}% of the slots move, which passes {limit}: the new layout cannot be reached with fewer."
+            for limit in passed_limits(context, previous, new.slots)
+        ]
     warnings += _table_warnings(context, table, summary) + step_time_warnings(context, summary.serving)
     detail = Detail(context.counts, new.slots, before, after, moves, context.hotness.timeline)
     return PlacementPlan(summary, content, tuple(warnings), detail)
@@ -83,7 +87,7 @@ def _baseline(
         return "Previous", context.score(previous.slots, previous.layout)
     if recorded:
         return "Recorded", context.score(recorded.slots, recorded.layout)
-    return "Default", context.score_default()
+    return "Default", context.score(context.default_slots())
 
 
 def _checked_table(context: PlacementContext, slots: Slots) -> Table:
@@ -101,6 +105,7 @@ def _imbalance(context: PlacementContext, before: Score, after: Score, new: Deci
         "before": before.imbalance,
         "after": after.imbalance,
         "held_out": new.holdout.forecast(after) if new.holdout else None,
+        "eplb": context.score(context.eplb_slots()).imbalance,
         "lower_bound": context.lower_bound(),
         "nearest_replica": context.score(new.slots, dispatch=Dispatch.NEAREST).imbalance if by_nearest else None,
         "observed": context.hotness.observed_imbalance,
@@ -124,18 +129,19 @@ def _table_warnings(context: PlacementContext, table: Table, summary: PlacementS
     notes = adapter.warnings(table, adapter.format.expected_shape(context.layout))
     found = [f"In the table, {note}" if note[0].islower() else note for note in notes]
     imbalance = summary.imbalance
-    if context.max_moves is not None and (summary.moves or 0) > context.max_moves:
-        found.append(
-            f"{summary.moved_percent:g}% of the slots move, which passes "
-            f"{context.request.name('rebalance.maxMovedPercent')}: the new layout cannot be reached with fewer."
-        )
     if (imbalance.nearest_replica or 0) > imbalance.after * NOTABLE_GAP:
         found.append(
             "With an all-to-all backend such as DeepEP, SGLang sends tokens to the nearest replica, which gives an "
             f"imbalance of {imbalance.nearest_replica:.3f} instead of {imbalance.after:.3f}. There, set "
             f"{context.request.name('solver.split')} to Nearest, and start it with --ep-dispatch-algorithm dynamic."
         )
-    if context.request.redundant_experts is None and imbalance.lower_bound > POOR_BOUND:
+    limited = adapter.max_replicas(context.layout) is not None
+    if limited and imbalance.lower_bound > (free := context.lower_bound(engine_limits=False)) * NOTABLE_GAP:
+        found.append(
+            f"{adapter.replica_limit}, which raises the lower bound from {free:.3f} to {imbalance.lower_bound:.3f}. "
+            f"More slots a device would lift that; see {context.request.name('redundantExperts')}."
+        )
+    elif context.request.redundant_experts is None and imbalance.lower_bound > POOR_BOUND:
         found.append(
             f"With the fewest slots, no table gets below {imbalance.lower_bound:.2f}: hot experts need replicas. "
             f"Set {context.request.name('redundantExperts')}; `trimtab place --advise` shows what each step buys."

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
+from trimtab.api.placement.rollout import LiveRollout
 from trimtab.api.placement.spec import (
     Engine,
     InstanceTopology,
@@ -39,7 +40,8 @@ class Request:
     shared_expert: SharedExpert = field(default_factory=SharedExpert)
     draft_layers: int = 0
     solver: Solver = field(default_factory=Solver)
-    rebalance: Rebalance = field(default_factory=Rebalance)
+    rebalance: Rebalance | LiveRollout = field(default_factory=Rebalance)
+    """The pace and gates that apply."""
     dense_layers: int | None = None
     flags: Mapping[str, str] = field(default_factory=dict)
     """What a command calls each field of the spec, so that messages name what its user typed."""
@@ -58,7 +60,7 @@ class Request:
             spec.shared_expert,
             spec.draft_layers,
             spec.solver,
-            spec.rebalance,
+            spec.pace,
             spec.dense_layers,
             engine_version=spec.engine_version,
             model=resolve_model(spec.model, locate) if spec.model else None,
@@ -67,7 +69,26 @@ class Request:
         )
 
     def name(self, spec_field: str) -> str:
-        return self.flags.get(spec_field, f"spec.{spec_field}")
+        live = isinstance(self.rebalance, LiveRollout)
+        path = spec_field.replace("rebalance.", "rollout.live.") if live else spec_field
+        return self.flags.get(spec_field, f"spec.{path}")
+
+    @property
+    def max_payback(self) -> str | None:
+        return self.rebalance.max_payback if isinstance(self.rebalance, Rebalance) else None
+
+    @property
+    def move_cost(self) -> float:
+        """A restart loads every weight anyway, so only live moves have a cost."""
+        return self.rebalance.move_cost_percent / 100 if isinstance(self.rebalance, LiveRollout) else 0.0
+
+    @property
+    def tensor_parallel(self) -> int:
+        """As far as the choice of replica depends on it."""
+        uses_it = self.dispatch is Dispatch.RANK_MODULO and self.adapter.dispatch_uses_tensor_parallel(
+            self.engine_version
+        )
+        return self.topology.tensor_parallel if uses_it else 1
 
     @property
     def adapter(self) -> EngineAdapter:
@@ -83,7 +104,8 @@ class Request:
         return self.topology.devices - (self.shared_expert.devices or 0)
 
     def group(self, layout: TableLayout) -> DeviceGroup:
-        return DeviceGroup.of(self.topology, layout.ranks, layout.shared_devices)
+        group = DeviceGroup.of(self.topology, layout.ranks, layout.shared_devices)
+        return replace(group, tensor_parallel=self.tensor_parallel)
 
 
 def layout_for(request: Request, hotness: Hotness) -> tuple[TableLayout, list[str]]:
@@ -127,6 +149,10 @@ def layout_for(request: Request, hotness: Hotness) -> tuple[TableLayout, list[st
             f"{topology.devices} devices do not divide among {topology.nodes} nodes, "
             "so they are taken to be spread over the nodes as evenly as possible, in rank order."
         )
+    if topology.tensor_parallel != request.tensor_parallel:
+        warnings.append(
+            f"{request.name('topology.tensorParallel')} is ignored, as this choice of replica does not depend on it."
+        )
     return layout, warnings
 
 
@@ -139,6 +165,11 @@ def _check_devices(request: Request) -> None:
                 f"{request.name(f'topology.{spec_field}')} names device {max(devices)}, "
                 f"but the devices are numbered 0 to {topology.devices - 1}."
             )
+    if topology.devices % topology.tensor_parallel:
+        raise InputError(
+            f"{request.name('topology.tensorParallel')} is {topology.tensor_parallel}, which does not divide the "
+            f"{topology.devices} devices; use the engine's --tensor-parallel-size."
+        )
     if twice := [device for device, times in Counter(rated).items() if times > 1]:
         raise InputError(f"{request.name('topology.deviceSpeeds')} names device {twice[0]} twice; keep one speed.")
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trimtab.api.placement.spec import ExpertPlacement
+from trimtab.api.placement.spec import ExpertPlacement, Rebalance
 from trimtab.api.placement.summary import PlacementSummary, TableLayout
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
@@ -32,11 +32,15 @@ def run(resource: ExpertPlacement, inputs: Inputs, progress: Progress = silent) 
     under = recorded_under(resource, inputs)
     hotness = dumps.read(_hotness_path(resource, inputs), spec.phase, under, spec.hotness.skip_windows, progress)
     context = PlacementContext.of(Request.of(spec, inputs.file), hotness)
+    if spec.hotness.collectors:
+        context = context.following(spec.hotness.collectors.window)
     _refuse_oversize(_least_bytes(context.layout))
     previous, notes = _previous(inputs, context)
     made = plan(context, previous, progress)
     _refuse_oversize(len(made.content))
     warnings = made.warnings + notes
+    if spec.pace is not spec.rebalance and spec.rebalance != Rebalance():
+        warnings += ("spec.rebalance is ignored under strategy Live, which goes by spec.rollout.live.",)
     room = max(HOTNESS_BYTES, 9 * hotness.counts[0].size)  # one window always fits
     files = {
         table_key(made.content): made.content,

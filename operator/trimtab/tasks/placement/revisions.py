@@ -69,7 +69,11 @@ def adopt(context: PlacementContext, table: LiveTable) -> tuple[bytes, Placement
     if faults := table_faults(adapter, whole, adapter.format.expected_shape(layout)):
         raise InputError(f"{table.source} breaks a rule of {adapter.title}: {faults[0]}")
     content = adapter.format.encode(whole)
-    figures = (context.score_default().imbalance, context.score(found.slots).imbalance, context.lower_bound())
+    figures = (
+        context.score(context.default_slots()).imbalance,
+        context.score(found.slots).imbalance,
+        context.lower_bound(),
+    )
     before, after, bound = (round(figure, 4) for figure in figures)
     return content, PlacementSummary(
         revision=revision_of(content),

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from trimtab.api.base import Model
-from trimtab.api.placement.spec import InstanceTopology
+from trimtab.api.placement.spec import InstanceTopology, SharedMode
+from trimtab.api.placement.summary import TableLayout
 from trimtab.common.errors import InputError
 from trimtab.engines import rules
-from trimtab.engines.adapter import Dispatch
+from trimtab.engines.adapter import Dispatch, EngineAdapter
 from trimtab.engines.table import Slots, Table
 from trimtab.hotness.dense import DEEPSEEK, DENSE_LAYERS, DRAFT_LEFT_OUT, ends_in_draft_layer
 from trimtab.hotness.model import Hotness
@@ -38,6 +39,7 @@ class Rater:
     topology: InstanceTopology
     dispatch: Dispatch
     top_k: int | None = None
+    adapter: EngineAdapter | None = None
 
     def rate(self, hotness: Hotness) -> tuple[Rating, list[str]]:
         """The rating, and warnings."""
@@ -57,20 +59,34 @@ class Rater:
         group = DeviceGroup.of(self.topology, range(self.table.devices), self.table.shared_devices)
         scores = {dispatch: score(counts, slots, group, dispatch) for dispatch in Dispatch}
         default = default_slots(hotness.layers, hotness.experts, slots.shape[1], mixed)
-        # The bound is for tables with no expert twice on a device; one with duplicates can slip under it.
-        has_duplicates = any(rules.duplicates(Table(slots)))
-        bound = lower_bound(counts, min(slots.shape[2], counts.shape[2]), group, self.dispatch)
+        caps = self._max_replicas(slots, hotness.experts, mixed)
+        bound = lower_bound(counts, min(slots.shape[2], counts.shape[2]), group, self.dispatch, caps)
         rating = Rating(
             imbalance=scores[self.dispatch].imbalance,
             dispatch=self.dispatch,
             by_dispatch={dispatch: one.imbalance for dispatch, one in scores.items()},
             default_layout=score(counts, default, group, self.dispatch).imbalance,
-            lower_bound=min(bound, scores[self.dispatch].imbalance) if has_duplicates else bound,
+            lower_bound=min(bound, scores[self.dispatch].imbalance),  # a table that breaks a rule can slip under it
             observed=hotness.observed_imbalance,
             by_layer=[None if np.isnan(value) else round(value, 4) for value in scores[self.dispatch].by_layer()],
             windows=hotness.windows,
         )
         return rating, [*hotness.warnings, *warnings]
+
+    def _max_replicas(self, slots: Slots, experts: int, mixed: bool) -> Slots | None:
+        if self.adapter is None:
+            return None
+        layers, devices, size = slots.shape
+        layout = TableLayout(
+            engine=self.adapter.engine,
+            layers=layers,
+            experts=experts,
+            devices=devices,
+            shared_expert=SharedMode.MIXED if mixed else SharedMode.INTERNAL,
+            slots_per_device=size,
+            redundant_experts=devices * (size - mixed) - experts,
+        )
+        return self.adapter.max_replicas(layout)
 
     def rows_for(self, hotness: Hotness) -> tuple[Slots, list[str]]:
         """The rows of the layers that the traffic covers: SGLang's come after its dense ones, the others' first."""

@@ -92,7 +92,7 @@ def simulated_gain(context: PlacementContext, old: Previous | None, slots: Slots
 
 def reason_not_to_restart(context: PlacementContext, previous: Previous, slots: Slots) -> str | None:
     """Why a restart with `slots` would not pay within `rebalance.maxPayback`, if so."""
-    most, name = context.request.rebalance.max_payback, context.request.name("rebalance.maxPayback")
+    most, name = context.request.max_payback, context.request.name("rebalance.maxPayback")
     if most is None or (gain := simulated_gain(context, previous, slots)) is None:
         return None
     if gain.payback_seconds is None:
@@ -123,5 +123,5 @@ def step_time_warnings(context: PlacementContext, gain: PlacementGain | None) ->
 
 def _asking_fields(context: PlacementContext) -> list[str]:
     request = context.request
-    asking = {"serving": request.serving, "rebalance.maxPayback": request.rebalance.max_payback}
+    asking = {"serving": request.serving, "rebalance.maxPayback": request.max_payback}
     return [field for field, value in asking.items() if value]
