@@ -11,7 +11,7 @@ from trimtab.common.units import size
 from trimtab.fabric.hardware import GB, Hardware, with_profile
 from trimtab.reports.text_table import text_table
 from trimtab.simulation.calibration import fitting
-from trimtab.simulation.calibration.fitting import FITTED_OPERATIONS, Point, by_series, percent_errors
+from trimtab.simulation.calibration.fitting import FITTED_OPERATIONS, MedianTime, by_series, percent_errors
 from trimtab.simulation.calibration.logs import Measurement, RunDescription, read_samples
 
 _POOR_FIT_PERCENT = 25
@@ -22,7 +22,7 @@ _TELLING_SHARE = 0.5
 class Calibration(NamedTuple):
     preset: Hardware
     profile: HardwareProfile
-    points: list[Point]
+    points: list[MedianTime]
     warnings: list[str]
 
 
@@ -50,7 +50,7 @@ def _overruled(known: RunDescription, samples: Sequence[Measurement]) -> Iterato
             yield f"--{option} is {given}, but a file says {' and '.join(others[:4])} for itself, which was used there."
 
 
-def _not_shown(preset: Hardware, profile: HardwareProfile, points: Sequence[Point]) -> Iterator[str]:
+def _not_shown(preset: Hardware, profile: HardwareProfile, points: Sequence[MedianTime]) -> Iterator[str]:
     """The figures of the profile that its measurements leave open, or that its hardware cannot have."""
     fitted = with_profile(preset, profile)
     for link, found in (("scale_up", profile.scale_up), ("scale_out", profile.scale_out)):
@@ -71,7 +71,7 @@ def _not_shown(preset: Hardware, profile: HardwareProfile, points: Sequence[Poin
             yield f"All sizes are too large to show the {name} latency, so it is a guess; measure from about 1 KiB."
 
 
-def _warnings(profile: HardwareProfile, points: Sequence[Point]) -> list[str]:
+def _warnings(profile: HardwareProfile, points: Sequence[MedianTime]) -> list[str]:
     assert profile.fit
     warnings = []
     if "Replay" in profile.measured_by:
@@ -112,7 +112,7 @@ def describe(calibration: Calibration) -> str:
     return "\n".join([*lines, "", text_table(headings, rows, words=2)])
 
 
-def _row(series: Sequence[Point], preset: Hardware, fitted: Hardware) -> tuple[str, ...]:
+def _row(series: Sequence[MedianTime], preset: Hardware, fitted: Hardware) -> tuple[str, ...]:
     first, errors = series[0], percent_errors(series, fitted)
     percents = statistics.median(percent_errors(series, preset)), statistics.median(errors), max(errors)
     sizes = f"{size(first.bytes)} to {size(series[-1].bytes)}"

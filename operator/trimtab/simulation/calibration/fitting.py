@@ -31,7 +31,7 @@ _PAST_THE_BEST_SEEN = 3
 _LINKS = ("scale_up", "scale_out")
 
 
-class Point(NamedTuple):
+class MedianTime(NamedTuple):
     """The median of the samples of one operation, scale and size."""
 
     operation: Collective
@@ -55,7 +55,7 @@ class Point(NamedTuple):
         return sum(timed.wire for timed in phases) * dict(link.stretches).get(self.operation, 1) / self.seconds
 
 
-def points_of(samples: Iterable[Measurement], hardware: Hardware) -> list[Point]:
+def points_of(samples: Iterable[Measurement], hardware: Hardware) -> list[MedianTime]:
     """By operation, scale and size."""
     times, node = defaultdict[tuple[str, int, int, int, int], list[float]](list), hardware.devices_per_node
     for sample in samples:
@@ -69,7 +69,7 @@ def points_of(samples: Iterable[Measurement], hardware: Hardware) -> list[Point]
         )
     spans = {scale: _span(hardware, *scale) for scale in {key[1:4] for key in times}}
     return [
-        Point(Collective(operation), nodes, spans[ranks, nodes, apart], size, statistics.median(seconds))
+        MedianTime(Collective(operation), nodes, spans[ranks, nodes, apart], size, statistics.median(seconds))
         for (operation, ranks, nodes, apart, size), seconds in sorted(times.items())
     ]
 
@@ -86,7 +86,7 @@ def _span(hardware: Hardware, ranks: int, nodes: int, apart: int) -> Span:
     return span_of(hardware, (node * apart + place)[None])
 
 
-def by_series(points: Iterable[Point]) -> list[list[Point]]:
+def by_series(points: Iterable[MedianTime]) -> list[list[MedianTime]]:
     """A series is one operation at one scale."""
     series = defaultdict(list)
     for point in points:
@@ -94,7 +94,7 @@ def by_series(points: Iterable[Point]) -> list[list[Point]]:
     return list(series.values())
 
 
-def calibrate(points: Sequence[Point], hardware: Hardware) -> HardwareProfile:
+def calibrate(points: Sequence[MedianTime], hardware: Hardware) -> HardwareProfile:
     """A fit to all points, with its errors and those of a fit to half of them."""
     series = by_series(points)
     if max(map(len, series)) < MIN_SIZES:
@@ -113,11 +113,11 @@ def calibrate(points: Sequence[Point], hardware: Hardware) -> HardwareProfile:
     return profile.model_copy(update={"fit": quality})
 
 
-def percent_errors(points: Iterable[Point], hardware: Hardware) -> list[float]:
+def percent_errors(points: Iterable[MedianTime], hardware: Hardware) -> list[float]:
     return [100 * abs(point.error(hardware)) for point in points]
 
 
-def fit(points: Sequence[Point], hardware: Hardware) -> HardwareProfile:
+def fit(points: Sequence[MedianTime], hardware: Hardware) -> HardwareProfile:
     """The figures are fitted as logarithms, and so are the times: every size counts alike."""
     guess = _first_guess(points, hardware)
     highest = _highest_rates(points, hardware)
@@ -136,7 +136,7 @@ def fit(points: Sequence[Point], hardware: Hardware) -> HardwareProfile:
     return _profile(hardware, {name: float(f"{figure:.4g}") for name, figure in best.items()})
 
 
-def _highest_rates(points: Sequence[Point], hardware: Hardware) -> dict[tuple[str, str], float]:
+def _highest_rates(points: Sequence[MedianTime], hardware: Hardware) -> dict[tuple[str, str], float]:
     """GB/s by link and operation: the preset's line rate, unless a measurement shows that the link is faster."""
     highest: dict[tuple[str, str], float] = {}
     for point in points:
@@ -146,7 +146,7 @@ def _highest_rates(points: Sequence[Point], hardware: Hardware) -> dict[tuple[st
     return highest
 
 
-def _first_guess(points: Sequence[Point], hardware: Hardware) -> dict[tuple[str, str], float]:
+def _first_guess(points: Sequence[MedianTime], hardware: Hardware) -> dict[tuple[str, str], float]:
     """The preset's figures, by owner and name: rates scaled to meet the largest sizes, and steps the smallest."""
     series = by_series(points)
     slower = statistics.median(1 / (1 + one[0].error(hardware)) for one in series) / MICROSECOND
