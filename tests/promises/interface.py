@@ -37,6 +37,7 @@ _RUNS = {
     "check": f"check {_TABLE}",
     "qos": "qos --schedule tp:high -o {out}",
     "simulate": "simulate -w {root}/examples/simai/workload.txt -g 64 -v 1 -o {out}",
+    "simulate --flows": "simulate -g 16 --flows {root}/examples/simai/incast.txt -v 1 -o {out}",
     "collective": "collective all-reduce --hardware h100 --ranks 16 --bytes 1M",
     "diagnose": "diagnose {scratch}/traces -o {out}",
     "run": "run -f {root}/examples/simulation/gpt-175b.yaml -o {out}",

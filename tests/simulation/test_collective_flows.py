@@ -65,6 +65,7 @@ def test_flows_compute_the_collective(collective, algorithm, span):
                 Collective.ALL_GATHER: (memory[rank], owned),
                 Collective.ALL_TO_ALL: (memory[rank, rank::ranks], owned[rank::ranks]),
                 Collective.BROADCAST: (memory[rank], inputs[0]),
+                Collective.REDUCE: (memory[0], inputs.sum(0)),
             }[collective]
             assert np.array_equal(got, expected)
 
@@ -75,7 +76,9 @@ def test_long_flows_carry_the_bytes_of_the_table(collective, algorithm, span):
     for flow in expand(collective, algorithm, size, span):
         listed[max(flow.send.source, SWITCH), max(flow.send.destination, SWITCH)] += flow.bytes
     for phase in phases_of(collective, algorithm, span):
-        for source, destination, share in zip(*flows_of(phase.pattern, phase.distance, span), strict=True):
+        flows = flows_of(phase.pattern, phase.distance, span)
+        flows = flows.reversed() if collective is Collective.REDUCE else flows
+        for source, destination, share in zip(*flows, strict=True):
             long[source, destination] += share * phase.volume * size
     assert long == pytest.approx(listed)
 

@@ -26,6 +26,7 @@ class Wiring(StrEnum):
     RAIL_OPTIMIZED = "RailOptimized"
     DUAL_PLANE = "DualPlane"
     FAT_TREE = "FatTree"
+    RAIL_ONLY = "RailOnly"
 
 
 class LinkFigures(Model):
@@ -53,13 +54,19 @@ class Topology(Model):
 
     wiring: Wiring = Wiring.RAIL_OPTIMIZED
     """RailOptimized: device i of each node goes to leaf i. DualPlane: the same twice, at half the rate each.
-    FatTree: whole nodes under one leaf."""
+    FatTree: whole nodes under one leaf. RailOnly: nothing joins the rails, so traffic changes rail inside a node."""
+    planes: int | None = Field(None, ge=1, le=8)
+    """Separate networks with this wiring, which share each device's rate. Default: 2 for DualPlane, otherwise 1."""
     devices_per_leaf: int = Field(64, ge=1, le=4096)
     """Devices under one leaf switch."""
     oversubscription_percent: int = Field(100, ge=100, le=12_800)
     """A leaf's bandwidth to devices over its bandwidth to spines: 100 is non-blocking, 300 is 3:1."""
     file: FileSource | None = None
     """A SimAI topology file. It replaces the fields above, and the preset's node size and link rates."""
+
+    @property
+    def plane_count(self) -> int:
+        return self.planes or (2 if self.wiring is Wiring.DUAL_PLANE else 1)
 
 
 class Algorithms(Model):

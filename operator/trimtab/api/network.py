@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from trimtab.api.base import Model, Rule
 from trimtab.api.training import Training
+from trimtab.api.transport import Routing, Transport
 
 MAX_NETWORK_DEVICES = 32_768
 MAIN_JOB = "main"
@@ -28,11 +29,6 @@ class Plane(StrEnum):
     SCALE_UP = "ScaleUp"
     SCALE_OUT = "ScaleOut"
     HOST = "Host"
-
-
-class Routing(StrEnum):
-    ADAPTIVE = "Adaptive"
-    ECMP = "ECMP"
 
 
 class NodeAssignment(StrEnum):
@@ -79,6 +75,25 @@ class SlowLink(Model):
     exactly_one_of = ("device", "switch")
 
 
+class FailedLink(Model):
+    """Links that carry nothing. Traffic takes the shortest paths that are left, or another device's NIC."""
+
+    plane: Plane = Plane.SCALE_OUT
+    """The network that they belong to."""
+    device: DeviceNumber | None = None
+    """This device's links."""
+    switch: int | None = Field(None, ge=0, lt=MAX_NETWORK_DEVICES)
+    """Every link of this switch. The network's switches are counted from 0, leaves first and then spines."""
+    spine: int | None = Field(None, ge=0, lt=MAX_NETWORK_DEVICES)
+    """Every link of this spine, counted from 0."""
+    side: int | None = Field(None, ge=0, lt=MAX_NETWORK_DEVICES)
+    """A whole plane of a multi-plane network, or rail of a rail-only one, counted from 0."""
+    uplink: int | None = Field(None, ge=0, lt=MAX_NETWORK_DEVICES)
+    """Only this one, counted from 0, of the device's links or of the switch's links to other switches."""
+
+    exactly_one_of = ("device", "switch", "spine", "side")
+
+
 class OtherJob(Model):
     """A job that trains on further nodes of the same fabric, iteration after iteration."""
 
@@ -97,18 +112,22 @@ _KNOWN_JOBS = f"a lane's job must be {MAIN_JOB} or the name of one of the jobs"
 
 
 class NetworkOptions(Model):
-    """Options of Network mode."""
+    """Options of Network and Packet mode."""
 
     routing: Routing = Routing.ADAPTIVE
-    """Adaptive spreads a flow evenly over its shortest paths. ECMP hashes it onto one, where it may meet others."""
+    """ECMP hashes a flow onto one of its shortest paths, where it may meet others. Adaptive and Spray spread it over
+    all: evenly, except that in Packet mode Adaptive gives each packet the shortest queue."""
     seed: int = Field(0, ge=0, lt=1 << 31)
-    """Of the ECMP hash."""
+    """Of the ECMP hash, and of Packet mode's marks and losses."""
     lanes: list[Lane] = Field([], max_length=16)
     """Default: all traffic in one lane."""
     slow_devices: list[SlowDevice] = Field([], max_length=256)
     """Devices that compute slowly."""
     slow_links: list[SlowLink] = Field([], max_length=256)
     """Links that run below their rate."""
+    failed_links: list[FailedLink] = Field([], max_length=256)
+    """Links, switches and planes that are down."""
+    transport: Transport | None = None
     jobs: list[OtherJob] = Field([], max_length=15)
     """Other jobs on the fabric, which grows to hold them."""
     node_assignment: NodeAssignment = NodeAssignment.PACKED

@@ -24,7 +24,11 @@ class Graph:
     planes: NDArray[np.int64]
     """[cables]: SCALE_UP, SCALE_OUT or HOST."""
     bandwidths: NDArray[np.float64]
-    """[cables]: line rates."""
+    """[cables]: line rates, less the share that is lost."""
+    delays: NDArray[np.float64]
+    """[cables]: seconds, one way."""
+    losses: NDArray[np.float64]
+    """[cables]: the share of packets that is lost."""
 
     @property
     def first_switch(self) -> int:
@@ -44,7 +48,24 @@ class Graph:
             return self.switches[node - self.first_switch]
         return f"device {node}" if node < self.devices else f"host of device {node - self.devices}"
 
+    def islands(self) -> NDArray[np.int64]:
+        """[nodes]: a number that switches share if cables between switches join them."""
+        return connected(self.ends[self.ends[:, 0] >= self.first_switch], self.nodes)
+
+    def switches_of(self, plane: int) -> NDArray[np.int64]:
+        """The plane's switches: first those that devices are plugged into, then the others."""
+        ends, access = self.ends[self.planes == plane], self.access_switches(plane)
+        return np.concatenate([access, np.setdiff1d(ends[ends >= self.first_switch], access)])
+
     def access_switches(self, plane: int) -> NDArray[np.int64]:
         """The plane's switches that devices are plugged into, in order."""
         lower, upper = self.ends[self.planes == plane].T
         return np.unique(upper[(lower < self.devices) & (upper >= self.first_switch)])
+
+
+def connected(edges: NDArray[np.int64], nodes: int) -> NDArray[np.int64]:
+    """[nodes]: the connected component of each, given `edges[count, 2]`, numbered in order of their first nodes."""
+    from scipy.sparse import coo_array, csgraph  # slow to load, and few runs need it
+
+    matrix = coo_array((np.ones(len(edges), bool), tuple(edges.T)), shape=(nodes, nodes))
+    return np.asarray(csgraph.connected_components(matrix, directed=False)[1], np.int64)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from itertools import chain, islice
+from itertools import chain, combinations, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +39,7 @@ class TopologyFile(NamedTuple):
     scale_up_delay: float
     scale_out_delay: float
     shape: Topology
+    gpu_type: str
 
 
 class _TopologyHeader(NamedTuple):
@@ -59,9 +60,10 @@ class _Cable(NamedTuple):
     plane: int
     bandwidth: float
     delay: float
+    loss: float
 
 
-def read_topology(path: Path, devices: int) -> TopologyFile:
+def read_topology(path: Path, devices: int = 0) -> TopologyFile:
     """Reads a topology file, and refuses one with fewer than `devices`."""
     rest = ((f"{path}, line {number}", line.split()) for number, line in read_lines(path, MAX_TOPOLOGY_BYTES))
     lines = list(islice(rest, 2))
@@ -78,8 +80,7 @@ def read_topology(path: Path, devices: int) -> TopologyFile:
             f"{lines[0][0]} promises {header.cables} links, but the file has {len(cables)}; "
             "mend the count, or copy the file again if it was cut off."
         )
-    _check_connected(path, header, cables)
-    return _describe(header, cables)
+    return _describe(header, cables, _is_rail_only(path, header, cables), "".join(lines[0][1][5:]))
 
 
 def _is_whole(word: str) -> bool:
@@ -117,12 +118,17 @@ def _cable(place: str, words: list[str], header: _TopologyHeader, planes: dict[i
     plane = planes.get(upper, SCALE_UP)
     if planes.get(lower, plane) != plane:
         raise InputError(f"{place} joins an NVSwitch to a network switch, which cannot be simulated; remove it.")
-    bandwidth = _quantity(place, words[2], _RATE_UNITS, "a rate such as 400Gbps")
+    bandwidth = bytes_per_second(place, words[2])
     delay = _quantity(place, words[3], _DELAY_UNITS, "a delay such as 0.0005ms")
     lost = _quantity(place, words[4], {"": 1}, "an error rate such as 0")
     if bandwidth * (1 - lost) < 1:
         raise InputError(f"{place}: this link carries nothing; give it a rate and an error rate below 1, or remove it.")
-    return _Cable(lower, upper, plane, bandwidth * (1 - lost), delay)
+    return _Cable(lower, upper, plane, bandwidth * (1 - lost), delay, lost)
+
+
+def bytes_per_second(place: str, word: str) -> float:
+    """Reads a rate as ns-3 spells it; `place` says where it stands, for the error."""
+    return _quantity(place, word, _RATE_UNITS, "a rate such as 400Gbps")
 
 
 def _quantity(place: str, word: str, units: dict[str, float], expected: str) -> float:
@@ -152,25 +158,40 @@ def _islands_of(header: _TopologyHeader, cables: list[_Cable]) -> defaultdict[in
     return islands_of
 
 
-def _check_connected(path: Path, header: _TopologyHeader, cables: list[_Cable]) -> None:
-    """Refuses a file in which two devices share neither a cable nor a connected set of switches."""
-    islands_of = _islands_of(header, cables)
+def _is_rail_only(path: Path, header: _TopologyHeader, cables: list[_Cable]) -> bool:
+    """Whether only the devices of a server, and those of a rail, are joined. Anything less is refused."""
+    islands = _islands_of(header, cables)
     direct = {(cable.lower, cable.upper) for cable in cables if cable.upper < header.devices}
-    if len(islands_of) == header.devices and set.intersection(*islands_of.values()):
-        return
-    for a in range(header.devices):
-        if a * header.devices > MAX_CHECKED_PAIRS:
-            raise InputError(f"{path} has no one network that all its {header.devices:,} GPUs are on; add the links.")
-        for b in range(a + 1, header.devices):
-            if (a, b) not in direct and islands_of[a].isdisjoint(islands_of[b]):
-                raise InputError(f"{path} is disconnected: no path joins GPU {a} and GPU {b}; add the missing links.")
+    every, size = range(header.devices), header.devices_per_node
+    if not (pair := _unjoined(path, every, islands, direct)):
+        return False
+    rails, servers = [every[rail::size] for rail in range(size)], [every[at : at + size] for at in every[::size]]
+    if any(_unjoined(path, group, islands, direct) for group in rails + servers):
+        raise InputError(
+            f"{path} is disconnected: no path joins GPU {pair[0]} and GPU {pair[1]}; add the missing links."
+        )
+    return True
 
 
-def _describe(header: _TopologyHeader, cables: list[_Cable]) -> TopologyFile:
+def _unjoined(
+    path: Path, devices: range, islands: defaultdict[int, set[int]], direct: set[tuple[int, int]]
+) -> tuple[int, int] | None:
+    """The first two of the devices that share neither a cable nor an island of switches."""
+    if not devices or set.intersection(*(islands[device] for device in devices)):
+        return None
+    for count, (a, b) in enumerate(combinations(devices, 2)):
+        if count > MAX_CHECKED_PAIRS:
+            raise InputError(f"{path} has no one network that {len(devices):,} of its GPUs are on; add the links.")
+        if (a, b) not in direct and islands[a].isdisjoint(islands[b]):
+            return a, b
+    return None
+
+
+def _describe(header: _TopologyHeader, cables: list[_Cable], rail_only: bool, gpu_type: str) -> TopologyFile:
     devices = header.devices
     ends = np.array([cable[:2] for cable in cables], dtype=np.int64).reshape(-1, 2)
     planes = np.array([cable.plane for cable in cables], dtype=np.int64)
-    bandwidths, delays = np.array([cable[3:] for cable in cables], dtype=np.float64).reshape(-1, 2).T
+    bandwidths, delays, losses = np.array([cable[3:] for cable in cables], dtype=np.float64).reshape(-1, 3).T
     at_device = ends[:, 0] < devices
 
     def attached(chosen: np.ndarray) -> np.ndarray:
@@ -185,14 +206,15 @@ def _describe(header: _TopologyHeader, cables: list[_Cable]) -> TopologyFile:
     leaves = np.unique(ends[nics, 1])
     oversubscription = max((down[leaf] / up[leaf] for leaf in leaves if up[leaf]), default=1)
     under_first_leaf = ends[nics & np.isin(ends[:, 1], leaves[:1]), 0]
+    wiring = Wiring.FAT_TREE if 1 in np.diff(np.sort(under_first_leaf)) else Wiring.RAIL_OPTIMIZED
     shape = Topology.model_construct(
-        wiring=Wiring.FAT_TREE if 1 in np.diff(np.sort(under_first_leaf)) else Wiring.RAIL_OPTIMIZED,
+        wiring=Wiring.RAIL_ONLY if rail_only else wiring,
         devices_per_leaf=max(len(under_first_leaf), 1),
         oversubscription_percent=max(math.ceil(100 * oversubscription - 1e-6), 100),
     )
     names = tuple(f"switch {switch}" for switch in range(devices, header.nodes))
     return TopologyFile(
-        Graph(devices, names, ends + devices * (ends >= devices), planes, bandwidths),
+        Graph(devices, names, ends + devices * (ends >= devices), planes, bandwidths, delays, losses),
         header.devices_per_node,
         header.scale_up_switches,
         float(attached(planes == SCALE_UP)[:devices].min()),
@@ -200,4 +222,5 @@ def _describe(header: _TopologyHeader, cables: list[_Cable]) -> TopologyFile:
         longest_path(SCALE_UP),
         longest_path(SCALE_OUT),
         shape,
+        gpu_type,
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.api.cluster import Wiring
-from trimtab.fabric.groups import Ranks
+from trimtab.fabric.groups import Layout, Ranks
 from trimtab.fabric.hardware import Hardware
 
 
@@ -17,6 +17,8 @@ class Span(NamedTuple):
     """Each run of this many cells reaches the others of the run without a spine."""
     paired: bool = False
     """Members 2k and 2k+1 are the dies of one package."""
+    leaf_share: float = 1
+    """The share of a leaf's devices that do this at the same time. The others leave it their part of the uplinks."""
 
     @property
     def cells(self) -> int:
@@ -30,6 +32,17 @@ def span_of(hardware: Hardware, groups: Ranks) -> Span:
     cells_per_leaf = _run_length(groups[:, ::local] // devices_per_segment(hardware))
     paired = hardware.die_pair is not None and local % 2 == 0 and bool((groups[:, ::2] ^ 1 == groups[:, 1::2]).all())
     return Span(ranks, local, cells_per_leaf, paired)
+
+
+def stage_share(hardware: Hardware, layout: Layout) -> float:
+    """The largest share of any leaf's devices that belongs to one pipeline stage."""
+    if hardware.topology.oversubscription_percent == 100:
+        return 1
+    wired, segment = hardware.graph.devices if hardware.graph else layout.devices, devices_per_segment(hardware)
+    cuts = np.union1d(
+        np.arange(0, layout.devices + 1, layout.devices // layout.pp), np.arange(0, layout.devices, segment)
+    )
+    return float((np.diff(cuts) / np.minimum(segment, wired - cuts[:-1] // segment * segment)).max())
 
 
 def devices_per_segment(hardware: Hardware) -> int:

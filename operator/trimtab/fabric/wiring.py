@@ -1,6 +1,7 @@
 """Lays the cables of a cluster."""
 
 import math
+from string import ascii_uppercase
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +13,8 @@ from trimtab.fabric.hardware import Hardware
 from trimtab.fabric.span import devices_per_segment
 
 MAX_MESH_CABLES = 1 << 21
+DELAYS = np.array([25e-9, 500e-9, 25e-9])
+"""Of a cable of each plane, as SimAI's generator assumes. Only Packet mode uses them."""
 
 
 class _Cabling:
@@ -25,23 +28,23 @@ class _Cabling:
         self.switches += [f"{kind} {number}" for number in range(count)]
         return np.arange(first, first + count)
 
-    def join(self, lower: ArrayLike, upper: ArrayLike, plane: ArrayLike, bandwidth: ArrayLike) -> None:
-        self.cables.append(tuple(column.ravel() for column in np.broadcast_arrays(lower, upper, plane, bandwidth)))
+    def join(self, lower: ArrayLike, upper: ArrayLike, plane: int, bandwidth: ArrayLike) -> None:
+        columns = np.broadcast_arrays(lower, upper, plane, bandwidth, DELAYS[plane], 0.0)
+        self.cables.append(tuple(column.ravel() for column in columns))
 
     def graph(self) -> Graph:
-        lower, upper, planes, bandwidths = map(np.concatenate, zip(*self.cables, strict=True))
+        lower, upper, planes, *figures = map(np.concatenate, zip(*self.cables, strict=True))
         ends = np.stack([lower, upper], axis=1).astype(np.int64)
-        return Graph(len(self.devices), tuple(self.switches), ends, planes.astype(np.int64), bandwidths.astype(float))
+        return Graph(len(self.devices), tuple(self.switches), ends, planes.astype(np.int64), *np.array(figures, float))
 
 
 def wire(hardware: Hardware, devices: int, separate_spines: bool) -> Graph:
     """Builds the graph of a cluster. Without `separate_spines`, one switch stands for all spines, as under spraying."""
     cabling = _Cabling(hardware.graph.devices if hardware.graph else devices)
     hosts = cabling.devices + len(cabling.devices)
-    if hardware.graph:
-        cabling.switches += hardware.graph.switches
-        lower, upper = hardware.graph.ends.T
-        cabling.join(lower, upper, hardware.graph.planes, hardware.graph.bandwidths)
+    if given := hardware.graph:
+        cabling.switches += given.switches
+        cabling.cables.append((*given.ends.T, given.planes, given.bandwidths, given.delays, given.losses))
     elif hardware.mesh:
         _wire_mesh(cabling, hardware)
     else:
@@ -91,10 +94,14 @@ def _wire_scale_out(cabling: _Cabling, hardware: Hardware, separate_spines: bool
     rails = 1 if topology.wiring is Wiring.FAT_TREE else hardware.devices_per_node
     leaf_of = cabling.devices // devices_per_segment(hardware) * rails + cabling.devices % rails
     uplinks = np.bincount(leaf_of) * 100 / topology.oversubscription_percent
-    sides = ("A-side ", "B-side ") if topology.wiring is Wiring.DUAL_PLANE else ("",)
-    bandwidth = hardware.scale_out.bandwidth / len(sides)
-    for side in sides:
+    planes = topology.plane_count
+    bandwidth = hardware.scale_out.bandwidth / planes
+    islands = rails if topology.wiring is Wiring.RAIL_ONLY else 1
+    width = math.ceil(uplinks.max()) if separate_spines else 1
+    for side in [f"{letter}-side " for letter in ascii_uppercase[:planes]] if planes > 1 else [""]:
         leaves = cabling.add_switches(f"{side}leaf", len(uplinks))
-        spines = cabling.add_switches(f"{side}spine", math.ceil(uplinks.max()) if separate_spines else 1)
         cabling.join(cabling.devices, leaves[leaf_of], SCALE_OUT, bandwidth)
-        cabling.join(leaves[:, None], spines, SCALE_OUT, uplinks[:, None] * bandwidth / len(spines))
+        if islands == 1 or len(leaves) > rails:
+            spines = cabling.add_switches(f"{side}spine", islands * width).reshape(islands, width)
+            above = spines[np.arange(len(leaves)) % islands]
+            cabling.join(leaves[:, None], above, SCALE_OUT, uplinks[:, None] * bandwidth / width)

@@ -25,6 +25,7 @@ class Collective(StrEnum):
     REDUCE_SCATTER = "reduce-scatter"
     ALL_TO_ALL = "all-to-all"
     BROADCAST = "broadcast"
+    REDUCE = "reduce"  # onto the first rank of its group
     SEND = "send"  # each rank to the next of its group
     TO_HOST = "to-host"
     FROM_HOST = "from-host"

@@ -200,10 +200,18 @@ spec:
                         - RailOptimized
                         - DualPlane
                         - FatTree
+                        - RailOnly
                         type: string
                         description: 'RailOptimized: device i of each node goes to leaf i. DualPlane: the same twice, at half
-                          the rate each. FatTree: whole nodes under one leaf.'
+                          the rate each. FatTree: whole nodes under one leaf. RailOnly: nothing joins the rails, so traffic
+                          changes rail inside a node.'
                         default: RailOptimized
+                      planes:
+                        maximum: 8
+                        minimum: 1
+                        type: integer
+                        description: 'Separate networks with this wiring, which share each device''s rate. Default: 2 for
+                          DualPlane, otherwise 1.'
                       devicesPerLeaf:
                         description: Devices under one leaf switch.
                         maximum: 4096

@@ -76,10 +76,12 @@ spec:
                 enum:
                 - Analytical
                 - Network
+                - Packet
                 - Replay
                 type: string
                 description: Analytical times each transfer alone, in milliseconds. Network simulates flows that share links.
-                  Replay sends the traffic for real, between MPI ranks on CPUs.
+                  Packet simulates their packets, with congestion control and PFC. Replay sends the traffic for real, between
+                  MPI ranks on CPUs.
                 default: Analytical
               cluster:
                 description: The hardware to simulate. A figure that is left out is the preset's.
@@ -202,10 +204,18 @@ spec:
                         - RailOptimized
                         - DualPlane
                         - FatTree
+                        - RailOnly
                         type: string
                         description: 'RailOptimized: device i of each node goes to leaf i. DualPlane: the same twice, at half
-                          the rate each. FatTree: whole nodes under one leaf.'
+                          the rate each. FatTree: whole nodes under one leaf. RailOnly: nothing joins the rails, so traffic
+                          changes rail inside a node.'
                         default: RailOptimized
+                      planes:
+                        maximum: 8
+                        minimum: 1
+                        type: integer
+                        description: 'Separate networks with this wiring, which share each device''s rate. Default: 2 for
+                          DualPlane, otherwise 1.'
                       devicesPerLeaf:
                         description: Devices under one leaf switch.
                         maximum: 4096
@@ -424,10 +434,10 @@ spec:
                           type: string
                         maxItems: 256
                         type: array
-                        default: &id012 []
+                        default: &id014 []
                     type: object
                     x-kubernetes-validations:
-                    - &id013
+                    - &id015
                       message: set exactly one of configMap, volume
                       rule: '[has(self.configMap), has(self.volume)].filter(x, x).size() == 1'
                   model:
@@ -435,7 +445,7 @@ spec:
                       other two.'
                     properties:
                       preset:
-                        enum: &id014
+                        enum: &id016
                         - gpt-7b
                         - gpt-13b
                         - gpt-22b
@@ -621,12 +631,12 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-validations:
-                    - &id015
+                    - &id017
                       message: set preset or config, not both
                       rule: '!(has(self.preset) && has(self.config))'
                     default: {}
                   stack:
-                    enum: &id016
+                    enum: &id018
                     - Megatron
                     - MindSpeed
                     - MindFormers
@@ -698,7 +708,7 @@ spec:
                       schedule:
                         description: The order of a stage's passes. DualPipe and DualPipeV hold two chunks on each stage,
                           and overlap EP traffic.
-                        enum: &id017
+                        enum: &id019
                         - OneFOneB
                         - ZeroBubble
                         - DualPipe
@@ -714,7 +724,7 @@ spec:
                           type: integer
                         maxItems: 1024
                         type: array
-                        default: &id018 []
+                        default: &id020 []
                       unevenStages:
                         description: Allows layers that do not divide by pp x virtualStages; the last and first chunks then
                           get one fewer.
@@ -734,7 +744,7 @@ spec:
                       contextExchange:
                         description: 'How context-parallel ranks attend: by passing keys and values round a ring, or by all-to-all
                           over heads.'
-                        enum: &id019
+                        enum: &id021
                         - Ring
                         - Ulysses
                         type: string
@@ -742,7 +752,7 @@ spec:
                       dispatcher:
                         description: How tokens reach their experts. DeepEP and HybridEP send a token once to each node that
                           has experts for it.
-                        enum: &id020
+                        enum: &id022
                         - AllToAll
                         - AllGather
                         - DeepEP
@@ -761,7 +771,7 @@ spec:
                       ep: 1
                       virtualStages: 1
                       schedule: OneFOneB
-                      stageLayers: &id021 []
+                      stageLayers: &id023 []
                       unevenStages: false
                       sequenceParallel: true
                       zeroStage: 1
@@ -792,14 +802,14 @@ spec:
                       type: string
                     maxItems: 7
                     type: array
-                    default: &id022 []
+                    default: &id024 []
                   recomputeLayers:
                     maximum: 1024
                     minimum: 0
                     type: integer
                     description: 'With Full: how many layers of each stage. Default: all.'
                   routing:
-                    enum: &id023
+                    enum: &id025
                     - Balanced
                     - Dropless
                     - Capacity
@@ -861,14 +871,14 @@ spec:
                     type: boolean
                     default: false
                   attention:
-                    enum: &id024
+                    enum: &id026
                     - Flash
                     - Unfused
                     type: string
                     description: Flash is one causal kernel. Unfused writes the whole score matrix to memory.
                     default: Flash
                   precision:
-                    enum: &id025
+                    enum: &id027
                     - FP16
                     - BF16
                     - FP8
@@ -892,17 +902,17 @@ spec:
                       type: string
                     maxItems: 5
                     type: array
-                    default: &id026 []
+                    default: &id028 []
                   swap:
                     description: What is kept in host memory and crosses the host link when it is needed.
                     items:
-                      enum: &id027
+                      enum: &id029
                       - Activations
                       - Optimizer
                       type: string
                     maxItems: 2
                     type: array
-                    default: &id028 []
+                    default: &id030 []
                   kernelTimes:
                     description: An AIOB profile of this model and layout, whose measured kernel times replace the computed
                       ones.
@@ -944,7 +954,7 @@ spec:
                     - *id004
                 type: object
                 x-kubernetes-validations:
-                - &id029
+                - &id031
                   message: set script, or model with preset, or config, or all of layers, hidden and heads
                   rule: has(self.script) || (has(self.model) && (has(self.model.preset) || has(self.model.config) || (has(self.model.layers)
                     && has(self.model.hidden) && has(self.model.heads))))
@@ -1059,6 +1069,44 @@ spec:
                 x-kubernetes-validations:
                 - message: set exactly one of configMap, volume
                   rule: '[has(self.configMap), has(self.volume)].filter(x, x).size() == 1'
+              flows:
+                description: 'A plain list of flows: lines of `source destination bytes [start ns] [class]`.'
+                properties:
+                  configMap:
+                    description: In a ConfigMap (up to 1 MiB).
+                    properties:
+                      name:
+                        description: Name of the ConfigMap.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      key:
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                        description: 'One key of the ConfigMap. Default: all of them, as the files of a folder.'
+                    required: *id001
+                    type: object
+                  volume:
+                    description: On a volume, which a Job mounts read-only.
+                    properties:
+                      claimName:
+                        description: Name of the claim.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      path:
+                        description: 'A file or folder inside the volume. Default: its root.'
+                        maxLength: 1024
+                        type: string
+                        default: ''
+                    required: *id002
+                    type: object
+                    x-kubernetes-validations:
+                    - *id003
+                type: object
+                x-kubernetes-validations:
+                - *id004
               serving:
                 description: One serving instance of a MoE model, whose expert-parallel group is all of cluster.devices.
                 properties:
@@ -1860,6 +1908,45 @@ spec:
                     maxItems: 256
                     type: array
                     default: []
+                  network:
+                    description: Variants of `network` to rank, for any form of run in Network or Packet mode. No other list
+                      may be given.
+                    properties:
+                      congestionControl:
+                        description: Values of network.transport.congestionControl.
+                        items:
+                          enum: &id013
+                          - DCQCN
+                          - HPCC
+                          - TIMELY
+                          - DCTCP
+                          - None
+                          type: string
+                        maxItems: 5
+                        type: array
+                        default: []
+                      routing:
+                        description: Values of network.routing.
+                        items:
+                          enum: &id011
+                          - Adaptive
+                          - ECMP
+                          - Spray
+                          type: string
+                        maxItems: 3
+                        type: array
+                        default: []
+                      seed:
+                        description: Values of network.seed, over which each of the others is averaged.
+                        items:
+                          exclusiveMaximum: true
+                          minimum: 0
+                          type: integer
+                          maximum: 2147483648
+                        maxItems: 32
+                        type: array
+                        default: []
+                    type: object
                   withinPercent:
                     description: With layouts All and over 2,000 variants, those that cannot come this close to the best are
                       not simulated.
@@ -1898,18 +1985,17 @@ spec:
                     > 0 ? double(size(self.schedule)) : 1.0) * (size(self.dispatcher) > 0 ? double(size(self.dispatcher))
                     : 1.0) * (size(self.overlap) > 0 ? double(size(self.overlap)) : 1.0) <= 50000.0'
               network:
-                description: Options of Network mode.
+                description: Options of Network and Packet mode.
                 properties:
                   routing:
-                    enum:
-                    - Adaptive
-                    - ECMP
+                    enum: *id011
                     type: string
-                    description: Adaptive spreads a flow evenly over its shortest paths. ECMP hashes it onto one, where it
-                      may meet others.
+                    description: 'ECMP hashes a flow onto one of its shortest paths, where it may meet others. Adaptive and
+                      Spray spread it over all: evenly, except that in Packet mode Adaptive gives each packet the shortest
+                      queue.'
                     default: Adaptive
                   seed:
-                    description: Of the ECMP hash.
+                    description: Of the ECMP hash, and of Packet mode's marks and losses.
                     exclusiveMaximum: true
                     minimum: 0
                     type: integer
@@ -1924,7 +2010,7 @@ spec:
                         traffic:
                           description: 'The classes that it carries. Default: all.'
                           items:
-                            enum: &id030
+                            enum: &id032
                             - TP
                             - PP
                             - DP
@@ -1941,7 +2027,7 @@ spec:
                           type: string
                           description: 'Only this job''s traffic; the run''s own job is `main`. Default: every job''s.'
                         plane:
-                          enum: &id011
+                          enum: &id012
                           - ScaleUp
                           - ScaleOut
                           - Host
@@ -1993,7 +2079,7 @@ spec:
                       description: Links that run below their rate, in both directions.
                       properties:
                         plane:
-                          enum: *id011
+                          enum: *id012
                           type: string
                           description: The network that they belong to.
                           default: ScaleOut
@@ -2023,6 +2109,166 @@ spec:
                     maxItems: 256
                     type: array
                     default: []
+                  failedLinks:
+                    description: Links, switches and planes that are down.
+                    items:
+                      description: Links that carry nothing. Traffic takes the shortest paths that are left, or another device's
+                        NIC.
+                      properties:
+                        plane:
+                          enum: *id012
+                          type: string
+                          description: The network that they belong to.
+                          default: ScaleOut
+                        device:
+                          exclusiveMaximum: true
+                          minimum: 0
+                          type: integer
+                          description: This device's links.
+                          maximum: 32768
+                        switch:
+                          exclusiveMaximum: true
+                          minimum: 0
+                          type: integer
+                          description: Every link of this switch. The network's switches are counted from 0, leaves first
+                            and then spines.
+                          maximum: 32768
+                        spine:
+                          exclusiveMaximum: true
+                          minimum: 0
+                          type: integer
+                          description: Every link of this spine, counted from 0.
+                          maximum: 32768
+                        side:
+                          exclusiveMaximum: true
+                          minimum: 0
+                          type: integer
+                          description: A whole plane of a multi-plane network, or rail of a rail-only one, counted from 0.
+                          maximum: 32768
+                        uplink:
+                          exclusiveMaximum: true
+                          minimum: 0
+                          type: integer
+                          description: Only this one, counted from 0, of the device's links or of the switch's links to other
+                            switches.
+                          maximum: 32768
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of device, switch, spine, side
+                        rule: '[has(self.device), has(self.switch), has(self.spine), has(self.side)].filter(x, x).size() ==
+                          1'
+                    maxItems: 256
+                    type: array
+                    default: []
+                  transport:
+                    description: How NICs and switches treat packets. What is left out comes from `config`, or else is what
+                      SimAI ships.
+                    properties:
+                      congestionControl:
+                        enum: *id013
+                        type: string
+                        description: 'What sets a flow''s rate on the scale-out network. Default: DCQCN.'
+                      config:
+                        description: A SimAI.conf.
+                        properties:
+                          configMap:
+                            description: In a ConfigMap (up to 1 MiB).
+                            properties:
+                              name:
+                                description: Name of the ConfigMap.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                              key:
+                                maxLength: 253
+                                pattern: ^[-._a-zA-Z0-9]+$
+                                type: string
+                                description: 'One key of the ConfigMap. Default: all of them, as the files of a folder.'
+                            required: *id001
+                            type: object
+                          volume:
+                            description: On a volume, which a Job mounts read-only.
+                            properties:
+                              claimName:
+                                description: Name of the claim.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                              path:
+                                description: 'A file or folder inside the volume. Default: its root.'
+                                maxLength: 1024
+                                type: string
+                                default: ''
+                            required: *id002
+                            type: object
+                            x-kubernetes-validations:
+                            - *id003
+                        type: object
+                        x-kubernetes-validations:
+                        - *id004
+                      window:
+                        type: boolean
+                        description: 'Whether a flow keeps at most one bandwidth-delay product unacknowledged. Default: true.'
+                      lossless:
+                        description: Whether scale-out switches pause their senders with PFC. If not, they drop what does
+                          not fit.
+                        type: boolean
+                        default: true
+                      payloadBytes:
+                        maximum: 65536
+                        minimum: 64
+                        type: integer
+                        description: 'Of a packet. Default: 9000.'
+                      bufferMebibytes:
+                        maximum: 65536
+                        minimum: 1
+                        type: integer
+                        description: 'The shared buffer of a scale-out switch. Default: 32.'
+                      creditKibibytes:
+                        maximum: 1048576
+                        minimum: 64
+                        type: integer
+                        description: 'What a scale-up switch holds for each port and lane. Default: 256, which is assumed;
+                          with SimAI''s flow model, an eighth of the buffer.'
+                      flowModel:
+                        enum:
+                        - Library
+                        - SimAI
+                        type: string
+                        description: 'Library sends the flows of Network mode, with the preset''s overheads. SimAI sends its
+                          rings message by message, at line rate. Default: SimAI with `config`, or with a topology file and
+                          no `training`.'
+                      sendLatencyNanoseconds:
+                        maximum: 1000000000
+                        minimum: 0
+                        type: integer
+                        description: 'Before each message of SimAI''s flow model, or of `flows`: AS_SEND_LAT. Default: 6000,
+                          and 0 for `flows`.'
+                      pxn:
+                        description: 'In SimAI''s flow model, rings change rail inside the server: AS_PXN_ENABLE.'
+                        type: boolean
+                        default: false
+                      nvls:
+                        description: 'In SimAI''s flow model, the NVSwitch adds up tensor-parallel all-reduces of 8 ranks
+                          or more: AS_NVLS_ENABLE.'
+                        type: boolean
+                        default: false
+                      shortcuts:
+                        enum:
+                        - Auto
+                        - Always
+                        - Never
+                        type: string
+                        description: Whether to simulate a repeated collective once, fold what is symmetric, and jump over
+                          steady states. Auto does so if every packet would take over 100 million events.
+                        default: Auto
+                      maxMillionEvents:
+                        description: The budget. A core simulates some 15 million events a second.
+                        maximum: 1000000
+                        minimum: 1
+                        type: integer
+                        default: 3000
+                    type: object
                   jobs:
                     description: Other jobs on the fabric, which grows to hold them.
                     items:
@@ -2085,16 +2331,16 @@ spec:
                                     type: string
                                   maxItems: 256
                                   type: array
-                                  default: *id012
+                                  default: *id014
                               type: object
                               x-kubernetes-validations:
-                              - *id013
+                              - *id015
                             model:
                               description: 'The transformer: a preset, a Hugging Face config.json, or its sizes. Sizes override
                                 the other two.'
                               properties:
                                 preset:
-                                  enum: *id014
+                                  enum: *id016
                                   type: string
                                   description: A well-known model.
                                 config:
@@ -2267,10 +2513,10 @@ spec:
                                   type: object
                               type: object
                               x-kubernetes-validations:
-                              - *id015
+                              - *id017
                               default: {}
                             stack:
-                              enum: *id016
+                              enum: *id018
                               type: string
                               description: 'The framework, whose kernels and host set the pace too. Default: MindSpeed on
                                 Ascend, else Megatron.'
@@ -2339,7 +2585,7 @@ spec:
                                 schedule:
                                   description: The order of a stage's passes. DualPipe and DualPipeV hold two chunks on each
                                     stage, and overlap EP traffic.
-                                  enum: *id017
+                                  enum: *id019
                                   type: string
                                   default: OneFOneB
                                 stageLayers:
@@ -2351,7 +2597,7 @@ spec:
                                     type: integer
                                   maxItems: 1024
                                   type: array
-                                  default: *id018
+                                  default: *id020
                                 unevenStages:
                                   description: Allows layers that do not divide by pp x virtualStages; the last and first
                                     chunks then get one fewer.
@@ -2371,13 +2617,13 @@ spec:
                                 contextExchange:
                                   description: 'How context-parallel ranks attend: by passing keys and values round a ring,
                                     or by all-to-all over heads.'
-                                  enum: *id019
+                                  enum: *id021
                                   type: string
                                   default: Ring
                                 dispatcher:
                                   description: How tokens reach their experts. DeepEP and HybridEP send a token once to each
                                     node that has experts for it.
-                                  enum: *id020
+                                  enum: *id022
                                   type: string
                                   default: AllToAll
                                 fp8Dispatch:
@@ -2392,7 +2638,7 @@ spec:
                                 ep: 1
                                 virtualStages: 1
                                 schedule: OneFOneB
-                                stageLayers: *id021
+                                stageLayers: *id023
                                 unevenStages: false
                                 sequenceParallel: true
                                 zeroStage: 1
@@ -2413,14 +2659,14 @@ spec:
                                 type: string
                               maxItems: 7
                               type: array
-                              default: *id022
+                              default: *id024
                             recomputeLayers:
                               maximum: 1024
                               minimum: 0
                               type: integer
                               description: 'With Full: how many layers of each stage. Default: all.'
                             routing:
-                              enum: *id023
+                              enum: *id025
                               type: string
                               description: 'Balanced: every expert is equally busy, as when balance is forced. Dropless: all
                                 wait for the busiest device. Capacity: tokens are dropped or padded to a fixed number for
@@ -2481,12 +2727,12 @@ spec:
                               type: boolean
                               default: false
                             attention:
-                              enum: *id024
+                              enum: *id026
                               type: string
                               description: Flash is one causal kernel. Unfused writes the whole score matrix to memory.
                               default: Flash
                             precision:
-                              enum: *id025
+                              enum: *id027
                               type: string
                               description: FP8 applies to the matrix products of linear layers; the rest stays 16-bit.
                               default: BF16
@@ -2502,15 +2748,15 @@ spec:
                                 type: string
                               maxItems: 5
                               type: array
-                              default: *id026
+                              default: *id028
                             swap:
                               description: What is kept in host memory and crosses the host link when it is needed.
                               items:
-                                enum: *id027
+                                enum: *id029
                                 type: string
                               maxItems: 2
                               type: array
-                              default: *id028
+                              default: *id030
                             kernelTimes:
                               description: An AIOB profile of this model and layout, whose measured kernel times replace the
                                 computed ones.
@@ -2552,7 +2798,7 @@ spec:
                               - *id004
                           type: object
                           x-kubernetes-validations:
-                          - *id029
+                          - *id031
                         delayMilliseconds:
                           description: How long after the main job it starts. Bursts of traffic that no longer coincide do
                             not collide.
@@ -2619,8 +2865,7 @@ spec:
                     default: 2m
                 type: object
               qosPolicy:
-                description: The QoSPolicy whose lanes the job takes in Network mode, except where one of `network.lanes`
-                  matches.
+                description: The QoSPolicy whose lanes the job takes, except where one of `network.lanes` matches.
                 properties:
                   name:
                     description: Its name.
@@ -2741,16 +2986,24 @@ spec:
             - cluster
             type: object
             x-kubernetes-validations:
-            - message: network needs mode Network; Analytical mode has no lanes, faults or other jobs
-              rule: '!has(self.network) || self.mode == ''Network'''
-            - message: qosPolicy needs mode Network; no other mode has lanes
-              rule: '!has(self.qosPolicy) || self.mode == ''Network'''
+            - message: network needs mode Network or Packet; Analytical mode has no lanes, faults or other jobs
+              rule: '!has(self.network) || self.mode in [''Network'', ''Packet'']'
+            - message: network.transport and sweep.network.congestionControl need mode Packet
+              rule: '!has(self.network) || !has(self.network.transport) || self.mode == ''Packet'''
+            - message: flows needs mode Packet or Network, and takes no network.jobs
+              rule: '!has(self.flows) || (self.mode in [''Network'', ''Packet''] && (!has(self.network) || size(self.network.jobs)
+                == 0))'
+            - message: sweep.network needs mode Network or Packet, no other list, and training, workload or flows
+              rule: '!has(self.sweep) || !has(self.sweep.network) || self.mode in [''Network'', ''Packet'']'
+            - message: qosPolicy needs mode Network or Packet; no other mode has lanes
+              rule: '!has(self.qosPolicy) || self.mode in [''Network'', ''Packet'']'
             - message: workload.busbw needs mode Analytical; remove it to simulate the cluster's network
               rule: '!has(self.workload) || !has(self.workload.busbw) || self.mode == ''Analytical'''
             - message: serving needs mode Analytical
               rule: '!has(self.serving) || self.mode == ''Analytical'''
-            - message: sweep needs training or serving, and mode Analytical or Network
-              rule: '!has(self.sweep) || ((has(self.training) || has(self.serving)) && self.mode != ''Replay'')'
+            - message: sweep needs training or serving, and mode Analytical, Network or Packet
+              rule: '!has(self.sweep) || has(self.sweep.network) || ((has(self.training) || has(self.serving)) && self.mode
+                != ''Replay'')'
             - message: a sweep of serving varies only the cluster's lists, ep, tp, redundantExperts and batch
               rule: '!has(self.sweep) || !has(self.serving) || (size(self.sweep.pp) == 0 && size(self.sweep.virtualStages)
                 == 0 && size(self.sweep.cp) == 0 && size(self.sweep.etp) == 0 && size(self.sweep.zeroStage) == 0 && size(self.sweep.globalBatch)
@@ -2761,7 +3014,7 @@ spec:
               rule: '!has(self.sweep) || !has(self.training) || (size(self.sweep.redundantExperts) == 0 && size(self.sweep.batch)
                 == 0)'
             - message: the sweep has more than 500 variants; list fewer values, or split it into several runs
-              rule: '!has(self.sweep) || self.mode != ''Network'' || (size(self.sweep.hardware) > 0 ? double(size(self.sweep.hardware))
+              rule: '!has(self.sweep) || !(self.mode in [''Network'', ''Packet'']) || (size(self.sweep.hardware) > 0 ? double(size(self.sweep.hardware))
                 : 1.0) * (size(self.sweep.devices) > 0 ? double(size(self.sweep.devices)) : 1.0) * (size(self.sweep.scaleUpGbps)
                 > 0 ? double(size(self.sweep.scaleUpGbps)) : 1.0) * (size(self.sweep.scaleOutGbps) > 0 ? double(size(self.sweep.scaleOutGbps))
                 : 1.0) * (size(self.sweep.wiring) > 0 ? double(size(self.sweep.wiring)) : 1.0) * (size(self.sweep.oversubscriptionPercent)
@@ -2783,25 +3036,25 @@ spec:
               rule: 'self.mode != ''Replay'' || (self.cluster.devices >= 2 && self.cluster.devices <= 1024 && self.cluster.devices
                 % (has(self.replay) ? self.replay.pods : 1) == 0 && self.cluster.devices <= 64 * (has(self.replay) ? self.replay.pods
                 : 1))'
-            - message: collectives needs mode Analytical or Replay, and cluster.devices from 2 to 256
+            - message: collectives needs mode Analytical, Packet or Replay, and cluster.devices from 2 to 256
               rule: '!has(self.collectives) || (self.mode != ''Network'' && self.cluster.devices >= 2 && self.cluster.devices
                 <= 256)'
-            - message: set exactly one of training, workload, serving, collectives, benchmark
-              rule: '[has(self.training), has(self.workload), has(self.serving), has(self.collectives), has(self.benchmark)].filter(x,
-                x).size() == 1'
+            - message: set exactly one of training, workload, serving, collectives, benchmark, flows
+              rule: '[has(self.training), has(self.workload), has(self.serving), has(self.collectives), has(self.benchmark),
+                has(self.flows)].filter(x, x).size() == 1'
             - message: it cannot be changed, except for job; create another resource
               rule: '(has(self.mode) ? has(oldSelf.mode) && self.mode == oldSelf.mode : !has(oldSelf.mode)) && (has(self.cluster)
                 ? has(oldSelf.cluster) && self.cluster == oldSelf.cluster : !has(oldSelf.cluster)) && (has(self.training)
                 ? has(oldSelf.training) && self.training == oldSelf.training : !has(oldSelf.training)) && (has(self.workload)
-                ? has(oldSelf.workload) && self.workload == oldSelf.workload : !has(oldSelf.workload)) && (has(self.serving)
-                ? has(oldSelf.serving) && self.serving == oldSelf.serving : !has(oldSelf.serving)) && (has(self.collectives)
-                ? has(oldSelf.collectives) && self.collectives == oldSelf.collectives : !has(oldSelf.collectives)) && (has(self.benchmark)
-                ? has(oldSelf.benchmark) && self.benchmark == oldSelf.benchmark : !has(oldSelf.benchmark)) && (has(self.sweep)
-                ? has(oldSelf.sweep) && self.sweep == oldSelf.sweep : !has(oldSelf.sweep)) && (has(self.network) ? has(oldSelf.network)
-                && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.replay) ? has(oldSelf.replay) &&
-                self.replay == oldSelf.replay : !has(oldSelf.replay)) && (has(self.qosPolicy) ? has(oldSelf.qosPolicy) &&
-                self.qosPolicy == oldSelf.qosPolicy : !has(oldSelf.qosPolicy)) && (has(self.output) ? has(oldSelf.output)
-                && self.output == oldSelf.output : !has(oldSelf.output))'
+                ? has(oldSelf.workload) && self.workload == oldSelf.workload : !has(oldSelf.workload)) && (has(self.flows)
+                ? has(oldSelf.flows) && self.flows == oldSelf.flows : !has(oldSelf.flows)) && (has(self.serving) ? has(oldSelf.serving)
+                && self.serving == oldSelf.serving : !has(oldSelf.serving)) && (has(self.collectives) ? has(oldSelf.collectives)
+                && self.collectives == oldSelf.collectives : !has(oldSelf.collectives)) && (has(self.benchmark) ? has(oldSelf.benchmark)
+                && self.benchmark == oldSelf.benchmark : !has(oldSelf.benchmark)) && (has(self.sweep) ? has(oldSelf.sweep)
+                && self.sweep == oldSelf.sweep : !has(oldSelf.sweep)) && (has(self.network) ? has(oldSelf.network) && self.network
+                == oldSelf.network : !has(oldSelf.network)) && (has(self.replay) ? has(oldSelf.replay) && self.replay == oldSelf.replay
+                : !has(oldSelf.replay)) && (has(self.qosPolicy) ? has(oldSelf.qosPolicy) && self.qosPolicy == oldSelf.qosPolicy
+                : !has(oldSelf.qosPolicy)) && (has(self.output) ? has(oldSelf.output) && self.output == oldSelf.output : !has(oldSelf.output))'
           status:
             description: The result, once the simulator's Job has finished.
             properties:
@@ -2893,6 +3146,7 @@ spec:
                     enum:
                     - Analytical
                     - Network
+                    - Packet
                     - SimAITable
                     - Replay
                     type: string
@@ -2936,7 +3190,8 @@ spec:
                     type: object
                   iterationSeconds:
                     type: number
-                    description: The time of one training step; with `serving`, of a decode step with the table.
+                    description: The time of one training step; with `serving`, of a decode step with the table. With `flows`,
+                      when the last one ends.
                   fits:
                     type: boolean
                     description: False if a device needs more memory than it has. Always true for a workload file, which has
@@ -3072,7 +3327,7 @@ spec:
                           description: How one class of the main job's traffic fared.
                           properties:
                             traffic:
-                              enum: *id030
+                              enum: *id032
                               type: string
                               description: The class.
                             slowdown:
@@ -3109,6 +3364,139 @@ spec:
                     - traffic
                     - busiestLinks
                     type: object
+                  packet:
+                    description: What Packet mode found. The counts are of the packets that were simulated.
+                    properties:
+                      congestionControl:
+                        enum: *id013
+                        type: string
+                        description: The one that was used.
+                      idealSeconds:
+                        type: number
+                        description: The same flows with ideal sharing, as in Network mode. Absent for over 1,000 `flows`.
+                      flows:
+                        description: Queue pairs that ended.
+                        type: integer
+                      packets:
+                        description: Data packets sent.
+                        type: integer
+                      marks:
+                        description: Packets that ECN marked.
+                        type: integer
+                      pauses:
+                        description: PFC pause frames. Resumes are not counted.
+                        type: integer
+                      drops:
+                        description: Packets lost to a full buffer or a link's error rate.
+                        type: integer
+                      resentBytes:
+                        description: Sent again after a loss.
+                        type: integer
+                      maxQueueBytes:
+                        description: The longest queue of any port.
+                        type: integer
+                      events:
+                        description: What the run cost.
+                        type: integer
+                      simulatedPercent:
+                        description: The share of all traffic that was simulated packet by packet; shortcuts stood for the
+                          rest.
+                        type: number
+                      pausedLinks:
+                        description: Those that were paused longest.
+                        items:
+                          description: A link whose receiver has held back its sender.
+                          properties:
+                            by:
+                              description: The switch that sent the pauses.
+                              type: string
+                            paused:
+                              description: The switch or device that got them.
+                              type: string
+                            pauses:
+                              description: How many.
+                              type: integer
+                            seconds:
+                              description: For how long, added up over its lanes.
+                              type: number
+                          required:
+                          - by
+                          - paused
+                          - pauses
+                          - seconds
+                          type: object
+                        type: array
+                    required:
+                    - congestionControl
+                    - flows
+                    - packets
+                    - marks
+                    - pauses
+                    - drops
+                    - resentBytes
+                    - maxQueueBytes
+                    - events
+                    - simulatedPercent
+                    type: object
+                  flows:
+                    description: A list of flows, and how long they took.
+                    properties:
+                      count:
+                        description: How many.
+                        type: integer
+                      bytes:
+                        description: In all.
+                        type: integer
+                      fastestSeconds:
+                        description: The shortest time from a flow's start to its end.
+                        type: number
+                      medianSeconds:
+                        description: The median.
+                        type: number
+                      slowestSeconds:
+                        description: The longest.
+                        type: number
+                    required:
+                    - count
+                    - bytes
+                    - fastestSeconds
+                    - medianSeconds
+                    - slowestSeconds
+                    type: object
+                  transports:
+                    items:
+                      description: One congestion control with one routing, over all seeds.
+                      properties:
+                        congestionControl:
+                          enum: *id013
+                          type: string
+                          description: Absent in Network mode.
+                        routing:
+                          enum: *id011
+                          type: string
+                          description: How flows take their paths.
+                        meanSeconds:
+                          description: Of the iteration, or until the last flow ends.
+                          type: number
+                        fastestSeconds:
+                          description: With the luckiest seed.
+                          type: number
+                        slowestSeconds:
+                          description: With the unluckiest.
+                          type: number
+                        pauses:
+                          description: PFC pause frames, on average.
+                          type: integer
+                      required:
+                      - routing
+                      - meanSeconds
+                      - fastestSeconds
+                      - slowestSeconds
+                      - pauses
+                      type: object
+                    type: array
+                    description: 'With `sweep.network`: its variants, fastest first. The rest of the summary describes the
+                      first.'
                   sweep:
                     description: The ranking. The rest of the summary describes the best variant, or the smallest if none
                       fits.
@@ -3223,7 +3611,7 @@ spec:
                               weightBoundPercent:
                                 description: How often the slowest device's experts take longer to read than to compute.
                                 type: number
-                            required: &id031
+                            required: &id033
                             - seconds
                             - attentionSeconds
                             - dispatchSeconds
@@ -3256,7 +3644,7 @@ spec:
                               weightBoundPercent:
                                 description: How often the slowest device's experts take longer to read than to compute.
                                 type: number
-                            required: *id031
+                            required: *id033
                             type: object
                           gainPercent:
                             description: How much shorter a step is with the table; negative if it is longer.
@@ -3286,7 +3674,7 @@ spec:
                           imbalanceAfter:
                             description: The table's imbalance in tokens.
                             type: number
-                        required: &id032
+                        required: &id034
                         - tokens
                         - before
                         - after
@@ -3326,7 +3714,7 @@ spec:
                               weightBoundPercent:
                                 description: How often the slowest device's experts take longer to read than to compute.
                                 type: number
-                            required: *id031
+                            required: *id033
                             type: object
                           after:
                             description: With the table.
@@ -3352,7 +3740,7 @@ spec:
                               weightBoundPercent:
                                 description: How often the slowest device's experts take longer to read than to compute.
                                 type: number
-                            required: *id031
+                            required: *id033
                             type: object
                           gainPercent:
                             description: How much shorter a step is with the table; negative if it is longer.
@@ -3382,7 +3770,7 @@ spec:
                           imbalanceAfter:
                             description: The table's imbalance in tokens.
                             type: number
-                        required: *id032
+                        required: *id034
                         type: object
                       memoryGibibytes:
                         description: Weights, the decode batch's cache and the runtime on the fullest device, with the table.
@@ -3470,7 +3858,7 @@ spec:
                     properties:
                       recommended:
                         description: The one with the least code among those that are about as fast and as lean as the best.
-                        enum: &id033
+                        enum: &id035
                         - Collectives
                         - AllToAll
                         - Hybrid
@@ -3493,7 +3881,7 @@ spec:
                             strategy:
                               description: 'Collectives: all-gather with reduce-scatter. AllToAll: among partners only. Hybrid:
                                 all-gather, and sends for the sums.'
-                              enum: *id033
+                              enum: *id035
                               type: string
                             simulatedSeconds:
                               description: On the cluster's hardware, at full size.

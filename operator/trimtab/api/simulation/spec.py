@@ -31,7 +31,13 @@ from trimtab.api.training import Training
 class Mode(StrEnum):
     ANALYTICAL = "Analytical"
     NETWORK = "Network"
+    PACKET = "Packet"
     REPLAY = "Replay"
+
+    @property
+    def has_links(self) -> bool:
+        """Whether traffic is routed over a fabric's links."""
+        return self in (Mode.NETWORK, Mode.PACKET)
 
 
 class OverlapPercent(Model):
@@ -55,10 +61,14 @@ class WorkloadFile(FileSource):
     overlap_percent: OverlapPercent = OverlapPercent()
 
 
-_NETWORK_OPTIONS = "network needs mode Network; Analytical mode has no lanes, faults or other jobs"
-_POLICY_NEEDS_NETWORK = "qosPolicy needs mode Network; no other mode has lanes"
+_NETWORK_OPTIONS = "network needs mode Network or Packet; Analytical mode has no lanes, faults or other jobs"
+_PACKETS_ONLY = "network.transport and sweep.network.congestionControl need mode Packet"
+_FLOWS_NEED_LINKS = "flows needs mode Packet or Network, and takes no network.jobs"
+_SWEEP_VARIES_NETWORK = "sweep.network needs mode Network or Packet, no other list, and training, workload or flows"
+_HAS_LINKS = "self.mode in ['Network', 'Packet']"
+_POLICY_NEEDS_NETWORK = "qosPolicy needs mode Network or Packet; no other mode has lanes"
 _TABLE_IS_ANALYTICAL = "workload.busbw needs mode Analytical; remove it to simulate the cluster's network"
-_SWEEP_NEEDS_A_JOB = "sweep needs training or serving, and mode Analytical or Network"
+_SWEEP_NEEDS_A_JOB = "sweep needs training or serving, and mode Analytical, Network or Packet"
 _SERVING_LISTS = "a sweep of serving varies only the cluster's lists, ep, tp, redundantExperts and batch"
 _TRAINING_LISTS = "sweep.redundantExperts and sweep.batch need serving; training has globalBatch and microBatch"
 _SERVING_IS_ANALYTICAL = "serving needs mode Analytical"
@@ -67,7 +77,7 @@ _REPLAY_RANKS = (
     f"in mode Replay, cluster.devices must be from 2 to {MAX_RANKS}, and replay.pods must divide them "
     f"into at most {MAX_RANKS_PER_HOST} ranks each"
 )
-_STUDY_RANKS = f"collectives needs mode Analytical or Replay, and cluster.devices from 2 to {MAX_STUDY_RANKS}"
+_STUDY_RANKS = f"collectives needs mode Analytical, Packet or Replay, and cluster.devices from 2 to {MAX_STUDY_RANKS}"
 _PODS = "(has(self.replay) ? self.replay.pods : 1)"
 
 
@@ -76,10 +86,13 @@ class SimulationSpec(Model):
 
     mode: Mode = Mode.ANALYTICAL
     """Analytical times each transfer alone, in milliseconds. Network simulates flows that share links.
+    Packet simulates their packets, with congestion control and PFC.
     Replay sends the traffic for real, between MPI ranks on CPUs."""
     cluster: Cluster
     training: Training | None = None
     workload: WorkloadFile | None = None
+    flows: FileSource | None = None
+    """A plain list of flows: lines of `source destination bytes [start ns] [class]`."""
     serving: Serving | None = None
     collectives: Collectives | None = None
     benchmark: Benchmark | None = None
@@ -87,19 +100,26 @@ class SimulationSpec(Model):
     network: NetworkOptions | None = None
     replay: ReplayOptions | None = None
     qos_policy: PolicyRef | None = None
-    """The QoSPolicy whose lanes the job takes in Network mode, except where one of `network.lanes` matches."""
+    """The QoSPolicy whose lanes the job takes, except where one of `network.lanes` matches."""
     output: Output | None = None
     job: JobOptions = JobOptions()
 
-    exactly_one_of = ("training", "workload", "serving", "collectives", "benchmark")
+    exactly_one_of = ("training", "workload", "serving", "collectives", "benchmark", "flows")
     changeable = ("job",)
     rules = (
-        Rule("!has(self.network) || self.mode == 'Network'", _NETWORK_OPTIONS),
-        Rule("!has(self.qosPolicy) || self.mode == 'Network'", _POLICY_NEEDS_NETWORK),
+        Rule(f"!has(self.network) || {_HAS_LINKS}", _NETWORK_OPTIONS),
+        Rule("!has(self.network) || !has(self.network.transport) || self.mode == 'Packet'", _PACKETS_ONLY),
+        Rule(
+            f"!has(self.flows) || ({_HAS_LINKS} && (!has(self.network) || size(self.network.jobs) == 0))",
+            _FLOWS_NEED_LINKS,
+        ),
+        Rule(f"!has(self.sweep) || !has(self.sweep.network) || {_HAS_LINKS}", _SWEEP_VARIES_NETWORK),
+        Rule(f"!has(self.qosPolicy) || {_HAS_LINKS}", _POLICY_NEEDS_NETWORK),
         Rule("!has(self.workload) || !has(self.workload.busbw) || self.mode == 'Analytical'", _TABLE_IS_ANALYTICAL),
         Rule("!has(self.serving) || self.mode == 'Analytical'", _SERVING_IS_ANALYTICAL),
         Rule(
-            "!has(self.sweep) || ((has(self.training) || has(self.serving)) && self.mode != 'Replay')",
+            "!has(self.sweep) || has(self.sweep.network) "
+            "|| ((has(self.training) || has(self.serving)) && self.mode != 'Replay')",
             _SWEEP_NEEDS_A_JOB,
         ),
         Rule(
@@ -108,8 +128,7 @@ class SimulationSpec(Model):
         ),
         Rule(f"!has(self.sweep) || !has(self.training) || ({lists_only_in_cel('self.sweep', AXES)})", _TRAINING_LISTS),
         Rule(
-            f"!has(self.sweep) || self.mode != 'Network' "
-            f"|| {combinations_in_cel('self.sweep')} <= {MAX_NETWORK_VARIANTS}.0",
+            f"!has(self.sweep) || !({_HAS_LINKS}) || {combinations_in_cel('self.sweep')} <= {MAX_NETWORK_VARIANTS}.0",
             too_many(MAX_NETWORK_VARIANTS),
         ),
         Rule("!(has(self.replay) || has(self.benchmark)) || self.mode == 'Replay'", _REPLAY_ONLY),
@@ -131,9 +150,9 @@ class SimulationSpec(Model):
 
     @model_validator(mode="after")
     def _parts_suit_the_mode(self) -> Self:
-        if self.network and self.mode is not Mode.NETWORK:
+        if self.network and not self.mode.has_links:
             raise ValueError(_NETWORK_OPTIONS)
-        if self.qos_policy and self.mode is not Mode.NETWORK:
+        if self.qos_policy and not self.mode.has_links:
             raise ValueError(_POLICY_NEEDS_NETWORK)
         if self.workload and self.workload.busbw and self.mode is not Mode.ANALYTICAL:
             raise ValueError(_TABLE_IS_ANALYTICAL)
@@ -143,12 +162,29 @@ class SimulationSpec(Model):
     def _studies_suit_the_mode(self) -> Self:
         if self.serving and self.mode is not Mode.ANALYTICAL:
             raise ValueError(_SERVING_IS_ANALYTICAL)
-        if self.sweep and not ((self.training or self.serving) and self.mode in (Mode.ANALYTICAL, Mode.NETWORK)):
+        if (
+            self.sweep
+            and not self.sweep.network
+            and not ((self.training or self.serving) and self.mode is not Mode.REPLAY)
+        ):
             raise ValueError(_SWEEP_NEEDS_A_JOB)
         if self.sweep and not self.sweep.lists_only(SERVING_AXES if self.serving else AXES):
             raise ValueError(_SERVING_LISTS if self.serving else _TRAINING_LISTS)
-        if self.sweep and self.mode is Mode.NETWORK and self.sweep.combinations > MAX_NETWORK_VARIANTS:
+        if self.sweep and self.mode.has_links and self.sweep.combinations > MAX_NETWORK_VARIANTS:
             raise ValueError(too_many(MAX_NETWORK_VARIANTS))
+        return self
+
+    @model_validator(mode="after")
+    def _packets_suit_the_mode(self) -> Self:
+        options, varied = self.network or NetworkOptions(), self.sweep and self.sweep.network
+        if (options.transport or (varied and varied.congestion_control)) and self.mode is not Mode.PACKET:
+            raise ValueError(_PACKETS_ONLY)
+        if self.flows and (options.jobs or not self.mode.has_links):
+            raise ValueError(_FLOWS_NEED_LINKS)
+        if self.sweep and varied:
+            lists = self.sweep.model_dump(exclude_defaults=True, exclude={"network", "shards"})
+            if lists or self.collectives or not self.mode.has_links:
+                raise ValueError(_SWEEP_VARIES_NETWORK)
         return self
 
     @model_validator(mode="after")

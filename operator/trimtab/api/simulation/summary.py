@@ -9,6 +9,7 @@ from trimtab.api.simulation.collectives import CollectivesSummary
 from trimtab.api.simulation.replay import ReplaySummary
 from trimtab.api.simulation.serving import ServingSummary
 from trimtab.api.simulation.sweep import SweepSummary
+from trimtab.api.transport import FlowTimes, PacketSummary, RankedTransport
 from trimtab.common.units import duration
 
 MAX_TRAFFIC_ROWS = 40
@@ -123,7 +124,7 @@ class MeasuredError(Model):
 class SimulationSummary(Summary):
     """A simulated iteration, or a study. Only Replay mode measures, and it predicts no iteration."""
 
-    mode: Literal["Analytical", "Network", "SimAITable", "Replay"]
+    mode: Literal["Analytical", "Network", "Packet", "SimAITable", "Replay"]
     """What made the prediction."""
     hardware: str | None = None
     """The preset. SimAI's table model uses none."""
@@ -133,7 +134,8 @@ class SimulationSummary(Summary):
     """Devices that the job runs on."""
     layout: Sizes | None = None
     iteration_seconds: float | None = None
-    """The time of one training step; with `serving`, of a decode step with the table."""
+    """The time of one training step; with `serving`, of a decode step with the table.
+    With `flows`, when the last one ends."""
     fits: bool | None = None
     """False if a device needs more memory than it has. Always true for a workload file, which has no model."""
     breakdown: Breakdown | None = None
@@ -141,6 +143,10 @@ class SimulationSummary(Summary):
     throughput: Throughput | None = None
     memory_gibibytes: MemoryUse | None = None
     network: NetworkSummary | None = None
+    packet: PacketSummary | None = None
+    flows: FlowTimes | None = None
+    transports: list[RankedTransport] | None = None
+    """With `sweep.network`: its variants, fastest first. The rest of the summary describes the first."""
     sweep: SweepSummary | None = None
     serving: ServingSummary | None = None
     replay: ReplaySummary | None = None
@@ -162,5 +168,8 @@ class SimulationSummary(Summary):
         if self.serving:
             return f"{ranking}{self.serving.headline()} ({self.basis()}).{misfit}"
         assert self.iteration_seconds is not None
+        if self.flows:
+            flows = f"The last of {self.flows.count:,} flows" if self.flows.count > 1 else "The flow"
+            return f"{flows} ends after {duration(self.iteration_seconds)} (simulated in {self.mode} mode)."
         mfu = f" at {self.throughput.mfu_percent:.1f}% MFU" if self.throughput else ""
         return f"{ranking}An iteration takes {duration(self.iteration_seconds)}{mfu} ({self.basis()}).{misfit}"

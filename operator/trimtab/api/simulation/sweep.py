@@ -10,6 +10,7 @@ from pydantic.alias_generators import to_camel
 from trimtab.api.base import Model, Rule
 from trimtab.api.cluster import MAX_CLUSTER_DEVICES, HardwareName, Wiring
 from trimtab.api.training import MAX_LAYERS, MAX_STAGES, DispatcherName, Module, Overlap, Recompute, ScheduleName
+from trimtab.api.transport import NetworkSweep
 
 MAX_VARIANTS = 50_000  # at under 20 bytes each, what the shards find fits in one ConfigMap
 MAX_PRUNED_VARIANTS = 500_000
@@ -128,6 +129,7 @@ class Sweep(Model):
     """Values of serving.redundantExperts."""
     batch: list[Annotated[int, Field(ge=1, le=65536)]] = _values()
     """Values of serving.decode.batch."""
+    network: NetworkSweep | None = None
     within_percent: int = Field(25, ge=1, le=100)
     """With layouts All and over 2,000 variants, those that cannot come this close to the best are not simulated."""
     rank_by: Literal["TokensPerSecond", "TokensPerDevice"] = "TokensPerSecond"

@@ -1,6 +1,7 @@
 """`trimtab collective`: the time of one collective operation."""
 
 import re
+from dataclasses import replace
 from decimal import Decimal
 from enum import StrEnum
 from pathlib import Path
@@ -10,14 +11,17 @@ import click
 import numpy as np
 
 from trimtab.api.cluster import MAX_CLUSTER_DEVICES, Cluster, CollectiveAlgorithm
+from trimtab.api.network import NetworkOptions
+from trimtab.api.transport import CongestionControl, Routing, Transport
 from trimtab.cli.terminal import Spelling, json_option, print_json, say
 from trimtab.common.errors import InputError
 from trimtab.common.writing import write_file
+from trimtab.fabric.groups import Layout
 from trimtab.fabric.hardware import GB, PRESETS, Hardware, hardware_of
 from trimtab.fabric.span import Span, span_of
 from trimtab.simulation.collectives.flows import expand, flow_table
 from trimtab.simulation.collectives.phases import ALGORITHMS
-from trimtab.simulation.collectives.timing import CollectivePlan, obstacle, plan_collective, plan_with
+from trimtab.simulation.collectives.timing import obstacle, plan_collective, plan_with
 from trimtab.simulation.replay import plan as replay
 from trimtab.workload.operations import Collective
 
@@ -30,6 +34,7 @@ class CollectiveName(StrEnum):
     REDUCE_SCATTER = "ReduceScatter"
     ALL_TO_ALL = "AllToAll"
     BROADCAST = "Broadcast"
+    REDUCE = "Reduce"
 
 
 class Size(click.ParamType[int]):
@@ -60,6 +65,8 @@ class Size(click.ParamType[int]):
 @click.option("--topology", type=click.Path(path_type=Path), help="A SimAI topology file to take the links from.")
 @click.option("--profile", type=click.Path(path_type=Path), help="A hardware profile from `trimtab calibrate`.")
 @click.option("--flows", type=click.Path(path_type=Path), help="Write the flow table to this CSV file.")
+@click.option("--congestion-control", type=Spelling(CongestionControl), help="Simulate it packet by packet, with this.")
+@click.option("--routing", type=Spelling(Routing), help="Simulate it packet by packet, with this. Default: adaptive.")
 @json_option
 def collective(
     operation: CollectiveName,
@@ -75,6 +82,8 @@ def collective(
     topology: Path | None,
     profile: Path | None,
     flows: Path | None,
+    congestion_control: CongestionControl | None,
+    routing: Routing | None,
     as_json: bool,
 ) -> None:
     """Time one collective operation on a quiet fabric."""
@@ -100,25 +109,42 @@ def collective(
     plan = plans[algorithm] if algorithm else plan_collective(hardware, kind, size, span)
     if flows:
         write_file(flows, flow_table(expand(kind, plan.algorithm, size, span), devices.tolist(), hardware))
-    result = _result(hardware, kind, size, span, plan) | {"algorithms": {one: plans[one].seconds for one in plans}}
+    times = {one: plans[one].seconds for one in plans}
+    if congestion_control or routing:
+        transport = Transport(congestion_control=congestion_control, flow_model="Library")
+        options = NetworkOptions(routing=routing or Routing.ADAPTIVE, transport=transport)
+        layout = Layout(ranks * stride, tp=stride)
+        times = {plan.algorithm: _packet_seconds(hardware, options, layout, kind, plan.algorithm, size)}
+    result = _result(hardware, kind, size, span, plan.algorithm, times[plan.algorithm]) | {"algorithms": times}
     if as_json:
         print_json(result)
     else:
         say(_describe(result))
 
 
-def _result(hardware: Hardware, kind: Collective, size: int, span: Span, plan: CollectivePlan) -> dict[str, Any]:
+def _packet_seconds(
+    hardware: Hardware, options: NetworkOptions, layout: Layout, kind: Collective, algorithm: str, size: int
+) -> float:
+    from trimtab.tasks.simulation.packets import PacketMode, PacketTimer  # it loads numba
+
+    hardware = replace(hardware, algorithms=hardware.algorithms.model_copy(update={kind.name.lower(): algorithm}))
+    return PacketTimer(PacketMode.of(hardware, options, None, "training"), layout).collective(kind, size)
+
+
+def _result(
+    hardware: Hardware, kind: Collective, size: int, span: Span, algorithm: str, seconds: float
+) -> dict[str, Any]:
     sent = replay.MpiOperation(kind).bus_factor(span.ranks)
     return {
-        "seconds": plan.seconds,
+        "seconds": seconds,
         "operation": kind,
         "bytes": size,
         "ranks": span.ranks,
         "hardware": hardware.name,
         "calibrated": hardware.calibrated,
-        "algorithm": plan.algorithm,
-        "algorithmGigabytesPerSecond": size / plan.seconds / GB,
-        "busGigabytesPerSecond": sent * size / plan.seconds / GB,
+        "algorithm": algorithm,
+        "algorithmGigabytesPerSecond": size / seconds / GB,
+        "busGigabytesPerSecond": sent * size / seconds / GB,
     }
 
 

@@ -9,7 +9,9 @@ from typing import Any, get_args
 import click
 
 from trimtab.api.cluster import MAX_CLUSTER_DEVICES, Cluster, HardwareName
+from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.cli.simulation.launch import launch_run
+from trimtab.cli.simulation.packets import PACKET_FLAGS, figures_of_topology, packet_options, run_packets
 from trimtab.cli.terminal import json_option, print_json, say, warn
 from trimtab.common.errors import InputError
 from trimtab.common.writing import write_files
@@ -17,6 +19,7 @@ from trimtab.fabric.hardware import GB, Hardware, Link, hardware_of
 from trimtab.tasks.simulation import describe, run
 from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.simulation.workload import END_TO_END, run_file
+from trimtab.tasks.task import Result
 from trimtab.workload.aicb.to_iteration import HiddenShares
 
 # SimAI's GPU types: our preset, and the figures in which they differ from it.
@@ -88,40 +91,77 @@ RATE = Number(0.001, 1e6)
     help="Also write the report and timeline.",
 )
 @click.option("-l", "--language", hidden=True, expose_value=False)  # of SimAI's chart
+@packet_options
 @json_option
 def simulate(script: Path | None, model_config: Path | None, profile: Path | None, best: bool, **flags: Any) -> None:
     """Predict a launch script's time and memory, or time an AICB workload and write EndToEnd.csv.
 
     With --busbw this is SimAI's table model. Without it, Trimtab's own model times the file on the given hardware.
+    With -n, -c or --flows it simulates packets, as SimAI's ns-3 mode does, and writes fct.txt and pfc.txt too.
     """
     if script or model_config:
         _simulate_launch(script, model_config, profile, best, flags)
+    elif not (best or profile) and any(flags[name] for name in ("topology", "config", "flows", "congestion_control")):
+        _simulate_packets(flags)
+    elif others := [flag for name, flag in _given_flags().items() if name in PACKET_FLAGS]:
+        raise InputError(f"{others[0]} is for Packet mode; add -n or -c, or remove it.")
     elif best or profile or not (flags["workload"] and flags["gpus"]):
         raise InputError("Give --workload and --gpus; or --script or --model-config, which --best and --profile need.")
     else:
-        _simulate_workload(**flags)
+        _simulate_workload(**{name: value for name, value in flags.items() if name not in PACKET_FLAGS})
 
 
 def _simulate_launch(
     script: Path | None, config: Path | None, profile: Path | None, best: bool, flags: dict[str, Any]
 ) -> None:
-    context = click.get_current_context()
-    given = {one.name: one.opts[0] for one in context.command.params if _was_given(context, one.name or "")}
+    given = _given_flags()
     if others := [flag for name, flag in given.items() if name in flags and name not in _LAUNCH_FLAGS]:
         raise InputError(f"{others[0]} is not for --script or --model-config; remove it, or write a SimulationRun.")
     cluster = _cluster(flags["gpus"], flags["hardware"], flags["gpus_per_server"], flags["nic_type"])
     result = run(*launch_run(script, config, profile, cluster, best))
     if given.keys() & {"output", "visual"}:
         write_files(flags["output"], {flags["prefix"] + name: file for name, file in result.files.items()})
+    _show(result, flags["as_json"])
+
+
+def _simulate_packets(flags: dict[str, Any]) -> None:
+    given, source = _given_flags(), flags["workload"] or flags["flows"]
+    if others := [given[name] for name in ("busbw", "nvlink", "nic", "nics_per_server") if name in given]:
+        raise InputError(f"{others[0]} is not for Packet mode, which takes its rates from the topology; remove it.")
+    if not source or (flags["workload"] and flags["flows"]) or not (flags["topology"] or flags["gpus"]):
+        raise InputError("Packet mode needs either --workload or --flows, and either --topology or --gpus.")
+    gpus, hardware = flags["gpus"], flags["hardware"]
+    cluster = _cluster(gpus, hardware, flags["gpus_per_server"], flags["nic_type"])
+    if flags["topology"]:
+        if "nic_type" in given:
+            raise InputError("--topology sets the NICs' rates; leave out --nic-type.")
+        gpus, named = figures_of_topology(flags["topology"], gpus, flags["gpus_per_server"])
+        cluster = _cluster(gpus, named if named in GPU_TYPES and "hardware" not in given else hardware, None, None)
+    hidden = HiddenShares(*(flags[kind] for kind in HiddenShares._fields))
+    result = run_packets(flags["prefix"] or source.stem, cluster, flags["workload"], hidden, flags)
+    left_out = () if _is_on(flags["visual"]) else ("report.html", "timeline.json", "traffic.csv")
+    files = {flags["prefix"] + name: file for name, file in result.files.items() if name not in left_out}
+    write_files(flags["output"], files)
+    _show(result, flags["as_json"], f"\n\nWrote {', '.join(sorted(files))} to {flags['output']}.")
+
+
+def _show(result: Result[SimulationSummary], as_json: bool, ending: str = "") -> None:
     warn(result.warnings)
-    if flags["as_json"]:
+    if as_json:
         print_json(result.summary.dump())
     else:
-        say(describe(result.summary))
+        say(describe(result.summary) + ending)
 
 
-def _was_given(context: click.Context, name: str) -> bool:
-    return context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+def _is_on(flag: str) -> bool:
+    return flag.lower() not in ("0", "false")
+
+
+def _given_flags() -> dict[str, str]:
+    """The options on the command line: each one's spelling, by its name."""
+    context, typed = click.get_current_context(), click.core.ParameterSource.COMMANDLINE
+    names = {one.name or "": one.opts[0] for one in context.command.params}
+    return {name: flag for name, flag in names.items() if context.get_parameter_source(name) is typed}
 
 
 def _simulate_workload(
@@ -131,15 +171,11 @@ def _simulate_workload(
     if busbw and any(flags[name] for name in ("nvlink", "nic", "nic_type", "nics_per_server")):
         raise InputError("--busbw replaces --nvlink and the NIC flags; give the file or the flags.")
     result = run_file(prefix or workload.stem, workload, busbw, hidden, Simulator(_hardware(gpus, **flags), gpus))
-    everything = visual.lower() not in ("0", "false")
+    everything = _is_on(visual)
     write_files(
         output, {prefix + name: file for name, file in result.files.items() if everything or name == END_TO_END}
     )
-    warn(result.warnings)
-    if as_json:
-        print_json(result.summary.dump())
-    else:
-        say(f"{describe(result.summary)}\n\nWrote {output / (prefix + END_TO_END)}.")
+    _show(result, as_json, f"\n\nWrote {output / (prefix + END_TO_END)}.")
 
 
 def _cluster(gpus: int | None, hardware: str, gpus_per_server: int | None, nic_type: str | None) -> dict[str, object]:

@@ -32,7 +32,12 @@ _PASS_TONES = {FORWARD: "blue", BACKWARD: "orange", BEFORE: "teal", AFTER: "gree
 
 
 def render_report(
-    name: str, summary: SimulationSummary, outcome: Outcome | None, memory: Sequence[Memory], warnings: Sequence[str]
+    name: str,
+    summary: SimulationSummary,
+    outcome: Outcome | None,
+    memory: Sequence[Memory],
+    warnings: Sequence[str],
+    packets: Markup | None = None,
 ) -> bytes:
     assert summary.breakdown
     assert summary.iteration_seconds
@@ -48,6 +53,7 @@ def render_report(
         timeline=_timeline(outcome) if outcome else None,
         memory=_stage_memory(memory) if memory else None,
         network=_network_tables(summary.network) if summary.network else None,
+        packets=packets,
         traffic=[
             (
                 f"{GROUP_NAMES[row.group]} ({row.group})",

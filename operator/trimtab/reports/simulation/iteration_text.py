@@ -2,7 +2,9 @@
 
 from trimtab.api.network import NetworkSummary
 from trimtab.api.simulation.summary import Breakdown, MemoryUse, SimulationSummary
+from trimtab.api.transport import PacketSummary, RankedTransport
 from trimtab.common.units import duration
+from trimtab.reports.text_table import text_table
 
 GROUP_NAMES = {
     "tp": "tensor parallel",
@@ -25,6 +27,37 @@ def time_parts(breakdown: Breakdown) -> dict[str, float]:
 
 
 def describe(summary: SimulationSummary) -> str:
+    text = _flows(summary) if summary.flows else _iteration(summary)
+    return f"{text}\n\n{_transports(summary.transports)}" if summary.transports else text
+
+
+def _flows(summary: SimulationSummary) -> str:
+    assert summary.flows
+    times = summary.flows.fastest_seconds, summary.flows.median_seconds, summary.flows.slowest_seconds
+    facts = {"Flows": "fastest {}, median {}, slowest {}".format(*map(duration, times)), **_packets(summary.packet)}
+    return "\n".join([summary.headline(), "", *(f"{name:<12}{fact}" for name, fact in facts.items())])
+
+
+def _packets(packet: PacketSummary | None) -> dict[str, str]:
+    if packet is None:
+        return {}
+    paused = ", ".join(f"{one.paused} by {one.by} for {duration(one.seconds)}" for one in packet.paused_links[:3])
+    return {"Packets": packet.facts(), **({"Paused": paused} if paused else {})}
+
+
+def _transports(ranked: list[RankedTransport]) -> str:
+    rows = [
+        [
+            f"{one.congestion_control or 'Ideal'}, {one.routing}",
+            *map(duration, (one.mean_seconds, one.fastest_seconds, one.slowest_seconds)),
+            f"{one.pauses:,}",
+        ]
+        for one in ranked
+    ]
+    return text_table(("Transport", "Mean", "Fastest", "Slowest", "Pauses"), rows)
+
+
+def _iteration(summary: SimulationSummary) -> str:
     assert summary.breakdown
     assert summary.iteration_seconds
     facts = {"Layout": str(summary.layout)}
@@ -38,7 +71,7 @@ def describe(summary: SimulationSummary) -> str:
     if summary.measured_error:
         facts["Error"] = str(summary.measured_error)
     if summary.network:
-        facts |= _network(summary.network)
+        facts |= _network(summary.network) | _packets(summary.packet)
     parts = time_parts(summary.breakdown)
     width = max(map(len, parts))
     return "\n".join(

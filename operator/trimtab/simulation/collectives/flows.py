@@ -40,7 +40,7 @@ def piece_count(collective: Collective, algorithm: Algorithm, span: Span) -> int
     In an all-to-all, piece i * ranks + j is what member i has for member j.
     """
     channels = span.local if span.cells > 1 else 1
-    if collective is Collective.BROADCAST:
+    if collective in (Collective.BROADCAST, Collective.REDUCE):
         return channels if algorithm is Algorithm.RING else 1
     return {Algorithm.RING: span.ranks * channels, Algorithm.TREE: 2 * channels}.get(algorithm, span.ranks)
 
@@ -86,6 +86,9 @@ def _link(source: int, destination: int, hardware: Hardware) -> str:
 def _sends(collective: Collective, algorithm: Algorithm, span: Span) -> Iterator[Send]:
     if collective is Collective.ALL_TO_ALL:
         yield from _all_to_all(span.ranks, span.local if algorithm is Algorithm.HIERARCHICAL else span.ranks)
+    elif collective is Collective.REDUCE:
+        for send in reversed(list(_sends(Collective.BROADCAST, algorithm, span))):
+            yield Send(send.destination, send.source, send.pieces, True, send.channel)
     elif algorithm is Algorithm.TREE:
         yield from _tree(span, reduce=collective is Collective.ALL_REDUCE)
     elif algorithm is Algorithm.IN_SWITCH:

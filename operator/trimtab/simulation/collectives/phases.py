@@ -51,6 +51,7 @@ ALGORITHMS = {
     Collective.REDUCE_SCATTER: (Algorithm.RING, Algorithm.HALVING_DOUBLING, Algorithm.DIRECT, Algorithm.HIERARCHICAL),
     Collective.ALL_TO_ALL: (Algorithm.DIRECT, Algorithm.HIERARCHICAL),
     Collective.BROADCAST: (Algorithm.RING, Algorithm.TREE, Algorithm.DIRECT),
+    Collective.REDUCE: (Algorithm.RING, Algorithm.TREE, Algorithm.DIRECT),
     Collective.SEND: (Algorithm.DIRECT,),
 }
 
@@ -60,6 +61,8 @@ def phases_of(collective: Collective, algorithm: Algorithm, span: Span) -> list[
     one_step = int(span.cells == 1), int(span.cells > 1)
     if collective is Collective.SEND:
         return [CollectivePhase(Pattern.NEXT, 1, *one_step)]
+    if collective is Collective.REDUCE:  # a broadcast with its flows turned round, which loads the ports alike
+        return phases_of(Collective.BROADCAST, algorithm, span)
     if algorithm is Algorithm.TREE:
         return [_tree(collective, span)]
     if algorithm is Algorithm.IN_SWITCH:

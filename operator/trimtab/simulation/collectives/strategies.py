@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,18 +27,40 @@ class _Half(NamedTuple):
     held: NDArray[np.int64]
 
 
-def simulate(hardware: Hardware, ranks: int, study: Study) -> list[StrategyCost]:
+class ExchangeTimer(Protocol):
+    """Times the two kinds of exchange that the strategies are made of."""
+
+    def collective(self, collective: Collective, size: int) -> float: ...
+
+    def direct(self, reads: NDArray[np.bool_], block: int) -> float:
+        """One block to each rank from each of its partners, `reads[rank, partner]`, all at once."""
+
+
+class ClosedForm(NamedTuple):
+    hardware: Hardware
+    ranks: int
+
+    def collective(self, collective: Collective, size: int) -> float:
+        span = span_of(self.hardware, np.arange(self.ranks)[None])
+        return plan_collective(self.hardware, collective, size, span).seconds
+
+    def direct(self, reads: NDArray[np.bool_], block: int) -> float:
+        return _direct_seconds(self.hardware, reads, block)
+
+
+def simulate(hardware: Hardware, ranks: int, study: Study, timer: ExchangeTimer | None = None) -> list[StrategyCost]:
+    timer = timer or ClosedForm(hardware, ranks)
     reads = np.zeros((ranks, ranks), bool)  # [rank, partner]
     for rank, partners in enumerate(study.partners_among(ranks)):
         reads[rank, partners] = True
     block, partners_of, readers_of = study.block_bytes, reads.sum(axis=1), reads.sum(axis=0)
-    launch, span, everyone = hardware.library.launch, span_of(hardware, np.arange(ranks)[None]), np.full(ranks, ranks)
+    launch, everyone = hardware.library.launch, np.full(ranks, ranks)
 
     all_gather, reduce_scatter = (
-        _Half(plan_collective(hardware, collective, ranks * block, span).seconds, everyone - 1, everyone)
+        _Half(timer.collective(collective, ranks * block), everyone - 1, everyone)
         for collective in (Collective.ALL_GATHER, Collective.REDUCE_SCATTER)
     )
-    direct = _direct_seconds(hardware, reads, block) + block / (COPY_SHARE * hardware.memory_bandwidth)
+    direct = timer.direct(reads, block) + block / (COPY_SHARE * hardware.memory_bandwidth)
     messages, sums = int(np.maximum(partners_of, readers_of).max()), int(readers_of.max())
     adding = sums * _TRIPS_TO_MEMORY * block / hardware.memory_bandwidth
     # Hand-written code launches each message and each addition; an all-to-all launches once, and once more to add.

@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from trimtab.api.cluster import CollectiveAlgorithm as Algorithm
-from trimtab.fabric.groups import Layout, groups_of_stage, rank_groups, stage_pairs
+from trimtab.fabric.groups import Layout, Ranks, groups_of_stage, rank_groups, stage_pairs
 from trimtab.fabric.hardware import Hardware
-from trimtab.fabric.span import Span, span_of
+from trimtab.fabric.span import Span, span_of, stage_share
 from trimtab.simulation.collectives.phases import ALGORITHMS, CollectivePhase, Pattern, phases_of
 from trimtab.simulation.collectives.ports import seconds_per_byte
 from trimtab.workload.operations import Collective, Group, Transfer
@@ -59,16 +59,22 @@ def send_seconds(hardware: Hardware, layout: Layout, size: float, stage: int, re
     return plan_collective(hardware, Collective.SEND, size, _stage_span(hardware, layout, stage, receiver)).seconds
 
 
+def job_span(hardware: Hardware, layout: Layout, group: Group, devices: Ranks) -> Span:
+    """The span of a job's `devices[groups, members]`. Stages reduce their gradients together, and else take turns."""
+    span = span_of(hardware, devices)
+    return span if group in (Group.DP, Group.EXPERT_DP) else span._replace(leaf_share=stage_share(hardware, layout))
+
+
 @lru_cache(maxsize=1024)
 def _group_span(hardware: Hardware, layout: Layout, group: Group, stage: int | None) -> Span:
     groups = rank_groups(layout, group)
     whole = stage is None or group in ACROSS_STAGES
-    return span_of(hardware, groups if whole else groups_of_stage(layout, groups, stage or 0))
+    return job_span(hardware, layout, group, groups if whole else groups_of_stage(layout, groups, stage or 0))
 
 
 @lru_cache(maxsize=1024)
 def _stage_span(hardware: Hardware, layout: Layout, stage: int, receiver: int) -> Span:
-    return span_of(hardware, stage_pairs(layout, stage, receiver))
+    return job_span(hardware, layout, Group.PP, stage_pairs(layout, stage, receiver))
 
 
 @lru_cache(maxsize=4096)
@@ -103,7 +109,7 @@ def plan_with(
 ) -> CollectivePlan:
     if span.ranks == 1:
         return CollectivePlan(algorithm, ())
-    own_part = 0 if collective in (Collective.BROADCAST, Collective.SEND) else size / span.ranks
+    own_part = 0 if collective in (Collective.BROADCAST, Collective.REDUCE, Collective.SEND) else size / span.ranks
     start = hardware.library.launch + own_part / (COPY_SHARE * hardware.memory_bandwidth)
     if algorithm is Algorithm.IN_SWITCH:
         start += SWITCH_SETUP

@@ -20,6 +20,9 @@ class PhaseFlows(NamedTuple):
     shares: NDArray[np.float64]
     """Of the phase's volume."""
 
+    def reversed(self) -> "PhaseFlows":
+        return PhaseFlows(self.destinations, self.sources, self.shares)
+
 
 def rings(span: Span) -> Members:
     """[channels, ranks]: members in ring order. Each channel leaves a cell by another member, and keeps to its rail."""

@@ -40,6 +40,8 @@ class Folded(NamedTuple):
     """The link of the fabric that sets each route's pace."""
     crossings: Crossings
     link_classes: Classes
+    channel_classes: dict[Stream, Ints]
+    """For each of a stream's channels, the one that stands for it."""
 
 
 class _Unfolded:
@@ -112,6 +114,9 @@ def lay_out(programs: Sequence[Program], wires: LinkRates, fold: bool = True) ->
         ports,
         crossings,
         links,
+        dict(
+            zip(whole.streams, np.split(channels.of, np.flatnonzero(np.diff(whole.channel_streams)) + 1), strict=True)
+        ),
     )
 
 
@@ -192,11 +197,12 @@ def _actors(programs: Sequence[Program], program_of: Ints, slowdowns: Floats, fi
 
 def _operations(programs: Sequence[Program], streams: Sequence[Stream]) -> tuple[Table, Table, Ints]:
     """All phases; what each slot of each program posts, in order; and [slots, 2], the start and length of that."""
-    rows: list[tuple[float, float, int, bool]] = []
+    rows: list[tuple[float, float, int, bool, int]] = []
     first_phases = {}
     for stream in streams:
         first_phases[stream] = len(rows) + np.cumsum([0, *map(len, stream.operations)])
-        rows += [(*one, n == len(phases)) for phases in stream.operations for n, one in enumerate(phases, 1)]
+        own = [(*one, n == len(phases)) for phases in stream.operations for n, one in enumerate(phases, 1)]
+        rows += [(*row, number) for number, row in enumerate(own)]
     sequences = []
     for program in programs:
         posts = program.instructions[program.instructions["kind"] == POST]

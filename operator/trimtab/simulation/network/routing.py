@@ -15,6 +15,10 @@ Floats = NDArray[np.float64]
 
 MAX_SWITCHES = 16_384
 ADAPTIVE = -1
+FIRST_PORT, DESTINATION_PORT = 10_000, 100
+"""SimAI's UDP ports, which go into the hash."""
+NO_PATH = -2
+_WORD = 0xFFFFFFFF
 _FAR = 100
 """In hops: out of reach."""
 
@@ -27,10 +31,11 @@ class Loads(NamedTuple):
     weights: Floats
 
 
-class _Adjacency(NamedTuple):
+class Adjacency(NamedTuple):
     """Node n's ways on are `first[n]:first[n + 1]`. A switch's lead only to other switches."""
 
     first_switch: int
+    devices_per_node: int
     first: Ints
     to: Ints
     link: Ints
@@ -40,19 +45,19 @@ class _Adjacency(NamedTuple):
 
 
 class Router:
-    def __init__(self, graph: Graph, seed: int = ADAPTIVE) -> None:
-        """`seed` is that of the ECMP hash."""
+    def __init__(self, graph: Graph, seed: int, devices_per_node: int, failed: NDArray[np.bool_]) -> None:
+        """`seed` is that of the ECMP hash, or ADAPTIVE; `failed[cables]` says which carry nothing."""
         switches = len(graph.switches)
         if switches > MAX_SWITCHES:
             raise InputError(f"The fabric has {switches:,} switches; Network mode takes up to {MAX_SWITCHES:,}.")
-        self.graph, self.seed = graph, seed
+        self.graph, self.seed, self.faulty = graph, seed, bool(failed.any())
         origins, targets = graph.links.T
-        ways = np.flatnonzero((origins < graph.first_switch) | (targets >= graph.first_switch))
+        ways = np.flatnonzero(((origins < graph.first_switch) | (targets >= graph.first_switch)) & ~failed.repeat(2))
         ways = ways[np.argsort(origins[ways], kind="stable")]
         first = np.searchsorted(origins[ways], np.arange(graph.nodes + 1))
         hops = np.full((switches, switches), _FAR, dtype=np.int8)
-        self.map = _Adjacency(
-            graph.first_switch, first, targets[ways], ways, graph.planes[ways // 2] == SCALE_OUT, hops
+        self.map = Adjacency(
+            graph.first_switch, devices_per_node, first, targets[ways], ways, graph.planes[ways // 2] == SCALE_OUT, hops
         )
         _count_hops(self.map)
 
@@ -62,12 +67,13 @@ class Router:
         groups, links, weights, lost = _route(self.map, with_switch, *flows, len(self.graph.links), self.seed)
         if len(lost):
             source, destination = ("its switch" if node == SWITCH else self.graph.name(node) for node in lost)
-            raise InputError(f"The topology has no path from {source} to {destination}; add the missing links.")
+            fix = "network.failedLinks cut it off; fail fewer" if self.faulty else "add the missing links"
+            raise InputError(f"The topology has no path from {source} to {destination}; {fix}.")
         return Loads(groups, links, weights)
 
 
 @kernel
-def _count_hops(ways: _Adjacency) -> None:
+def _count_hops(ways: Adjacency) -> None:
     queue = np.empty(len(ways.hops), np.int64)
     for origin, hops in enumerate(ways.hops):
         queue[0], hops[origin], head, tail = origin, 0, 0, 1
@@ -84,7 +90,7 @@ def _count_hops(ways: _Adjacency) -> None:
 
 @kernel
 def _route(
-    ways: _Adjacency, nodes: Ints, sources: Ints, destinations: Ints, shares: Floats, links: int, seed: int
+    ways: Adjacency, nodes: Ints, sources: Ints, destinations: Ints, shares: Floats, links: int, seed: int
 ) -> tuple[Ints, Ints, Floats, Ints]:
     """The `Loads`, and the two ends of a flow that has no path, if there is one."""
     load, arriving = np.zeros(links), np.zeros(len(ways.first))
@@ -93,29 +99,34 @@ def _route(
     for group in range(len(nodes)):
         before = len(found_links)
         for flow in range(len(shares)):
-            source, destination = nodes[group, sources[flow]], nodes[group, destinations[flow]]
-            queue[0], head, tail = destination if source == SWITCH else source, 0, 1
-            arriving[queue[0]] = shares[flow]
-            while head < tail:
-                node = queue[head]
-                count = _next_links(ways, node, source, destination, choices)
-                if count == 0:
-                    lost = [source, destination]
-                elif seed != ADAPTIVE and node >= ways.first_switch:
-                    choices[0], count = choices[_hash(seed, source, destination, node) % count], 1
-                for way in choices[:count]:
-                    # A last link is known by the destination's way up it, and so is the switch's way down.
-                    backward = source == SWITCH or ways.first[destination] <= way < ways.first[destination + 1]
-                    link, onto = ways.link[way] ^ backward, ways.to[way]
-                    if load[link] == 0:
-                        found_links.append(link)
-                    load[link] += arriving[node] / count
-                    if not backward and onto >= ways.first_switch and destination != SWITCH:
-                        queue[tail] = onto
-                        tail += arriving[onto] == 0
-                        arriving[onto] += arriving[node] / count
-                arriving[node] = 0
-                head += 1
+            stops = stops_of(ways, nodes[group, sources[flow]], nodes[group, destinations[flow]], choices)
+            if stops[1] == NO_PATH:
+                lost = [stops[0], stops[3]]
+                continue
+            for leg in range(3):
+                source, destination = stops[leg], stops[leg + 1]
+                queue[0], head, tail = destination if source == SWITCH else source, 0, int(source != destination)
+                arriving[queue[0]] = shares[flow] * tail
+                while head < tail:
+                    node = queue[head]
+                    count = next_links(ways, node, source, destination, choices)
+                    if seed != ADAPTIVE and node >= ways.first_switch:
+                        salt = switch_seed(node - ways.first_switch // 2, seed)
+                        hashed = flow_hash(salt, source, destination, FIRST_PORT, DESTINATION_PORT)
+                        choices[0], count = choices[hashed % count], 1
+                    for way in choices[:count]:
+                        # A last link is known by the destination's way up it, and so is the switch's way down.
+                        backward = source == SWITCH or ways.first[destination] <= way < ways.first[destination + 1]
+                        link, onto = ways.link[way] ^ backward, ways.to[way]
+                        if load[link] == 0:
+                            found_links.append(link)
+                        load[link] += arriving[node] / count
+                        if not backward and onto >= ways.first_switch and destination != SWITCH:
+                            queue[tail] = onto
+                            tail += arriving[onto] == 0
+                            arriving[onto] += arriving[node] / count
+                    arriving[node] = 0
+                    head += 1
         for link in found_links[before:]:
             found_groups.append(group)
             found_weights.append(load[link])
@@ -124,7 +135,37 @@ def _route(
 
 
 @kernel
-def _next_links(ways: _Adjacency, node: int, source: int, destination: int, choices: Ints) -> int:
+def stops_of(ways: Adjacency, source: int, destination: int, choices: Ints) -> tuple[int, int, int, int]:
+    """Returns the source, the devices whose NICs send and receive the flow, and the destination.
+
+    Where no switches join the two, other devices of their nodes relay it along one rail, as NCCL's PXN does. If none
+    can, the two in the middle are NO_PATH.
+    """
+    if _joined(ways, source, destination, choices):
+        return source, source, destination, destination
+    size, devices = ways.devices_per_node, ways.first_switch // 2
+    for attempt in range(size + 1 if 0 <= source < devices and 0 <= destination < devices else 0):
+        rail = (source if attempt == 1 else destination + max(attempt - 1, 0)) % size
+        sender, receiver = source - source % size + rail, destination - destination % size + rail
+        if max(sender, receiver) >= devices or not _joined(ways, sender, receiver, choices):
+            continue
+        if _joined(ways, sender, destination, choices):
+            receiver = destination
+        elif _joined(ways, source, receiver, choices):
+            sender = source
+        if _joined(ways, source, sender, choices) and _joined(ways, receiver, destination, choices):
+            return source, sender, receiver, destination
+    return source, NO_PATH, NO_PATH, destination
+
+
+@kernel
+def _joined(ways: Adjacency, source: int, destination: int, choices: Ints) -> bool:
+    start = destination if source == SWITCH else source
+    return source == destination or next_links(ways, start, source, destination, choices) > 0
+
+
+@kernel
+def next_links(ways: Adjacency, node: int, source: int, destination: int, choices: Ints) -> int:
     """Puts the best ways on from a node into `choices`, and counts them. The scale-out network is a last resort."""
     count, best = 0, 2 * _FAR
     if node >= ways.first_switch:
@@ -154,9 +195,26 @@ def _next_links(ways: _Adjacency, node: int, source: int, destination: int, choi
 
 
 @kernel
-def _hash(seed: int, source: int, destination: int, switch: int) -> int:
+def address(node: int) -> int:
+    """SimAI's IP address for a node."""
+    return 0x0B000001 + 256 * node
+
+
+@kernel
+def switch_seed(number: int, seed: int) -> int:
+    """With seed 0, a switch hashes with its number in the topology file, as in SimAI."""
+    return (number + seed * 0x9E3779B1) & _WORD
+
+
+@kernel
+def flow_hash(seed: int, source: int, destination: int, source_port: int, destination_port: int) -> int:
+    """32-bit Murmur3 of a flow's addresses and ports."""
     mixed = seed
-    for part in (source, destination, switch, 0):
-        mixed = (mixed ^ part) * 0x2545F4914F6CDD1D
-        mixed ^= (mixed >> 32) & 0xFFFFFFFF
-    return mixed
+    for word in (address(source), address(destination), source_port + (destination_port << 16)):
+        word = word * 0xCC9E2D51 & _WORD
+        mixed ^= (word << 15 | word >> 17) * 0x1B873593 & _WORD
+        mixed = ((mixed << 13 | mixed >> 19) * 5 + 0xE6546B64) & _WORD
+    mixed ^= 12  # the key's length
+    mixed = (mixed ^ mixed >> 16) * 0x85EBCA6B & _WORD
+    mixed = (mixed ^ mixed >> 13) * 0xC2B2AE35 & _WORD
+    return mixed ^ mixed >> 16

@@ -11,7 +11,8 @@ from trimtab.common.progress import Progress, silent
 from trimtab.fabric.groups import Layout
 from trimtab.fabric.hardware import PRESETS, Hardware
 from trimtab.simulation.network.breakdown import outcome_of
-from trimtab.simulation.network.scenario import Scenario, ScenarioRun, TrafficKind, VirtualLane
+from trimtab.simulation.network.routing import Floats
+from trimtab.simulation.network.scenario import Lanes, RoutedPrograms, Scenario, ScenarioRun, TrafficKind, VirtualLane
 from trimtab.simulation.network.site import PLANES
 from trimtab.simulation.training.outcome import Outcome
 from trimtab.workload.operations import Chunk, Collective, Group, Iteration, Op, Stage, Transfer
@@ -41,7 +42,7 @@ def simulate(
 ) -> tuple[Outcome, NetworkSummary]:
     """Runs the main job, `iterations[0]`, beside those of `options.jobs`; the outcome is the main job's."""
     scenario = Scenario(iterations, hardware, options)
-    run = scenario.run({traffic: lane_of(traffic, options, policy) for traffic in scenario.traffic}, progress)
+    run = scenario.run(lanes_for(scenario, policy), progress)
     return outcome_of(scenario, run), summary_of(scenario, run)
 
 
@@ -50,6 +51,10 @@ def precompile() -> None:
     step = Op("all-reduce", transfer=Transfer(Collective.ALL_REDUCE, Group.DP, 1 << 20))
     stage = Stage((Chunk((), ()),), before=(step,))
     simulate([Iteration(Layout(2), (stage,), micro_batches=1)], PRESETS["h100"], NetworkOptions())
+
+
+def lanes_for(scenario: RoutedPrograms, policy: PolicyLanes | None) -> Lanes:
+    return {traffic: lane_of(traffic, scenario.site.options, policy) for traffic in scenario.traffic}
 
 
 def lane_of(traffic: TrafficKind, options: NetworkOptions, policy: PolicyLanes | None = None) -> VirtualLane:
@@ -64,16 +69,18 @@ def lane_of(traffic: TrafficKind, options: NetworkOptions, policy: PolicyLanes |
     )
 
 
-def summary_of(scenario: Scenario, run: ScenarioRun) -> NetworkSummary:
+def summary_of(scenario: RoutedPrograms, run: ScenarioRun, carried: Floats | None = None) -> NetworkSummary:
+    """`carried` gives the bytes of a link of each class, where they are not those that the routes imply."""
+    carried = scenario.link_bytes(run) if carried is None else carried
     names = scenario.site.options.job_names
     return NetworkSummary(
         jobs=[JobTime(name=name, iteration_seconds=time) for name, time in zip(names, run.seconds, strict=True)],
         traffic=list(_delays(scenario, run)),
-        busiest_links=list(_busiest_links(scenario, run)),
+        busiest_links=list(_busiest_links(scenario, run, carried)),
     )
 
 
-def _delays(scenario: Scenario, run: ScenarioRun) -> Iterator[TrafficDelay]:
+def _delays(scenario: RoutedPrograms, run: ScenarioRun) -> Iterator[TrafficDelay]:
     busy, quiet = defaultdict[TrafficClass, float](float), defaultdict[TrafficClass, float](float)
     folded = scenario.folded
     at_full_rate = run.routes["moved"] / scenario.wires.port_rates[folded.route_ports]
@@ -86,10 +93,10 @@ def _delays(scenario: Scenario, run: ScenarioRun) -> Iterator[TrafficDelay]:
             yield TrafficDelay(traffic=kind, slowdown=round(busy[kind] / quiet[kind], 4))
 
 
-def _busiest_links(scenario: Scenario, run: ScenarioRun) -> Iterator[BusyLink]:
+def _busiest_links(scenario: RoutedPrograms, run: ScenarioRun, carried: Floats) -> Iterator[BusyLink]:
     classes = scenario.folded.link_classes
     elapsed = max(seconds + delay for seconds, delay in zip(run.seconds, scenario.delays, strict=True))
-    shares = (scenario.link_bytes(run) / scenario.wires.capacities[classes.first] / elapsed).round(6)
+    shares = (carried / scenario.wires.capacities[classes.first] / elapsed).round(6)
     planes = scenario.site.graph.planes[classes.first // 2]
     for plane in range(len(PLANES)):
         for share in np.unique(shares[(planes == plane) & (shares > 0)])[::-1][:LINKS_SHOWN_PER_PLANE]:

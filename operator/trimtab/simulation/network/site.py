@@ -1,24 +1,35 @@
-"""The fabric that a run takes place on: where its jobs are, and what is slow."""
+"""The fabric that a run takes place on: where its jobs are, and what is slow or down."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.api.network import MAX_NETWORK_DEVICES, NetworkOptions, NodeAssignment, Plane, Routing, SlowLink
+from trimtab.api.network import (
+    MAX_NETWORK_DEVICES,
+    FailedLink,
+    NetworkOptions,
+    NodeAssignment,
+    Plane,
+    SlowLink,
+)
+from trimtab.api.transport import Routing
 from trimtab.common.errors import InputError
 from trimtab.fabric.groups import Ranks
 from trimtab.fabric.hardware import Hardware
 from trimtab.fabric.wiring import wire
 from trimtab.simulation.network.folding import LinkRates
-from trimtab.simulation.network.routing import ADAPTIVE, Floats, Router
+from trimtab.simulation.network.routing import ADAPTIVE, Floats, Ints, Router
 
 PLANES = tuple(Plane)
 """By their numbers in a `Graph`."""
 
 
 class PlacedFabric:
-    def __init__(self, hardware: Hardware, job_sizes: Sequence[int], options: NetworkOptions) -> None:
+    def __init__(
+        self, hardware: Hardware, job_sizes: Sequence[int], options: NetworkOptions, every_spine: bool = False
+    ) -> None:
+        """Without `every_spine`, one switch stands for all spines where traffic cannot tell them apart."""
         if sum(job_sizes) > MAX_NETWORK_DEVICES:
             raise InputError(
                 f"Network mode takes up to {MAX_NETWORK_DEVICES:,} devices, not {sum(job_sizes):,}; use Analytical."
@@ -33,8 +44,11 @@ class PlacedFabric:
                 "give a larger topology, or smaller network.jobs."
             )
         hashed = options.routing is Routing.ECMP
-        self.graph = wire(hardware, needed, separate_spines=hashed)
-        self.router = Router(self.graph, options.seed if hashed else ADAPTIVE)
+        self.graph = wire(hardware, needed, separate_spines=every_spine or hashed or bool(options.failed_links))
+        failed = np.zeros(len(self.graph.ends), bool)
+        for number, fault in enumerate(options.failed_links):
+            failed[self._failed_cables(f"network.failedLinks.{number}", fault)] = True
+        self.router = Router(self.graph, options.seed if hashed else ADAPTIVE, hardware.devices_per_node, failed)
 
     def slowdowns(self) -> Floats:
         """For each device, the factor on the time of its work."""
@@ -73,6 +87,34 @@ class PlacedFabric:
         if not cables.any():
             raise InputError(f"{field} matches no link of the {slow.plane} network; choose another plane, or a device.")
         return cables
+
+    def _failed_cables(self, field: str, fault: FailedLink) -> Ints:
+        graph, plane = self.graph, PLANES.index(fault.plane)
+        switches = graph.switches_of(plane)
+
+        def nth(things: Ints, name: str, number: int, plural: str) -> int:
+            if number >= len(things):
+                raise InputError(f"{field}.{name} is {number}, but there are {len(things)} {plural}, counted from 0.")
+            return int(things[number])
+
+        if fault.device is not None:
+            self._check_device(field, fault.device)
+            nodes = [fault.device, fault.device + graph.devices]
+        elif fault.switch is not None:
+            nodes = [nth(switches, "switch", fault.switch, f"{fault.plane} switches")]
+        elif fault.spine is not None:
+            nodes = [nth(switches[len(graph.access_switches(plane)) :], "spine", fault.spine, f"{fault.plane} spines")]
+        else:
+            sides = self.graph.islands()[switches]
+            side = nth(np.unique(sides), "side", fault.side or 0, f"separate {fault.plane} networks")
+            nodes = switches[sides == side].tolist()
+        cables = np.flatnonzero(np.isin(graph.ends, nodes).any(axis=1) & (graph.planes == plane))
+        if not len(cables):
+            raise InputError(f"{field} matches no link of the {fault.plane} network; choose another plane.")
+        if fault.uplink is None:
+            return cables
+        uplinks = cables if fault.device is not None else cables[graph.ends[cables, 0] >= graph.first_switch]
+        return np.array([nth(uplinks, "uplink", fault.uplink, "such links")])
 
     def _check_device(self, field: str, device: int) -> None:
         if device >= self.graph.devices:

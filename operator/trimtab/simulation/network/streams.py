@@ -1,5 +1,6 @@
 """Turns a job's transfers into operations on streams, with the links that they load."""
 
+from collections.abc import Callable
 from enum import Enum, auto
 
 import numpy as np
@@ -7,17 +8,17 @@ import numpy as np
 from trimtab.common.errors import InputError
 from trimtab.fabric.groups import Ranks, groups_of_stage, rank_groups, stage_pairs
 from trimtab.fabric.hardware import Hardware
-from trimtab.fabric.span import Span, span_of
-from trimtab.simulation.collectives.phases import CollectivePhase, Pattern
-from trimtab.simulation.collectives.timing import ACROSS_STAGES, plan_collective
+from trimtab.fabric.span import Span
+from trimtab.simulation.collectives.phases import Pattern
+from trimtab.simulation.collectives.timing import ACROSS_STAGES, job_span, plan_collective
 from trimtab.simulation.collectives.traffic import PhaseFlows, flows_of
-from trimtab.simulation.network.model import OperationPhase, Stream
+from trimtab.simulation.network.model import Messages, OperationPhase, Stream
 from trimtab.simulation.network.routing import Router
 from trimtab.workload.operations import Collective, Group, Iteration, Transfer
 
 MAX_FLOWS = 1 << 24
 
-_FIRST_TO_SECOND = PhaseFlows(np.array([0]), np.array([1]), np.ones(1))
+FIRST_TO_SECOND = PhaseFlows(np.array([0]), np.array([1]), np.ones(1))
 
 
 class TransferQueue(Enum):
@@ -29,6 +30,8 @@ class TransferQueue(Enum):
 
 
 class Streams:
+    """The streams of one job, whose collectives run as the hardware's library would run them."""
+
     def __init__(self, job: int, iteration: Iteration, devices: Ranks, hardware: Hardware, router: Router) -> None:
         """`devices[ranks]` says where the job runs."""
         self.job, self.iteration, self.devices, self.hardware, self.router = job, iteration, devices, hardware, router
@@ -49,6 +52,7 @@ class Streams:
             self._posted[stream, transfer] = (stream, len(stream.operations)) if phases else None
             if phases:
                 stream.operations.append(phases)
+                stream.transfers.append(transfer)
         return self._posted[stream, transfer]
 
     def hop(self, stage: int, receiver: int, backward: bool) -> Stream:
@@ -57,10 +61,16 @@ class Streams:
             assert self.iteration.send
             pairs, size = stage_pairs(self.iteration.layout, stage, receiver), self.iteration.send.bytes
             devices = self.devices[pairs]
-            (timed,) = plan_collective(self.hardware, Collective.SEND, size, span_of(self.hardware, devices)).phases
-            loads, phase = self.router.route(devices, _FIRST_TO_SECOND), OperationPhase(timed.overhead, size)
-            self._hops[stage, receiver, backward] = Stream(self.job, Group.PP, pairs, [loads], [(phase,)])
+            stream = self._hops[stage, receiver, backward] = Stream(self.job, Group.PP, pairs)
+            shape = stream.add_shape(self.router, Messages(devices, FIRST_TO_SECOND))
+            stream.operations.append((OperationPhase(self._send_delay(size, devices), size, shape),))
+            stream.transfers.append(self.iteration.send)
         return self._hops[stage, receiver, backward]
+
+    def _send_delay(self, size: int, pairs: Ranks) -> float:
+        span = job_span(self.hardware, self.iteration.layout, Group.PP, pairs)
+        (timed,) = plan_collective(self.hardware, Collective.SEND, size, span).phases
+        return timed.overhead
 
     def _stream(self, stage: int, group: Group, queue: TransferQueue) -> Stream:
         layout = self.iteration.layout
@@ -76,30 +86,34 @@ class Streams:
         if key not in self._shapes:
             devices = self.devices[stream.ranks]
             ends = np.hstack([devices, devices + self.router.graph.devices])
-            self._add_shape(key, ends if transfer.collective is Collective.TO_HOST else ends[:, ::-1], _FIRST_TO_SECOND)
+            ends = ends if transfer.collective is Collective.TO_HOST else ends[:, ::-1]
+            self._shapes[key] = stream.add_shape(self.router, Messages(ends, FIRST_TO_SECOND))
         return (OperationPhase(self.hardware.host.latency, transfer.bytes, self._shapes[key]),)
 
     def _phases(self, stream: Stream, transfer: Transfer) -> tuple[OperationPhase, ...]:
         devices = self.devices[stream.ranks]
-        span = span_of(self.hardware, devices)
+        span = job_span(self.hardware, self.iteration.layout, transfer.group, devices)
         phases = []
         for phase, overhead, _ in plan_collective(self.hardware, transfer.collective, transfer.bytes, span).phases:
-            key = (stream, phase.pattern, phase.distance)
+            inward = transfer.collective is Collective.REDUCE
+            key = (stream, phase.pattern, -1 if inward else phase.distance)
             if key not in self._shapes:
-                _refuse_if_too_many_flows(transfer, phase, span, len(self.devices))
-                self._add_shape(key, devices, flows_of(phase.pattern, phase.distance, span))
+                refuse_if_too_many_flows(transfer, phase.pattern, span, len(self.devices))
+                flows = flows_of(phase.pattern, phase.distance, span)
+                self._shapes[key] = stream.add_shape(
+                    self.router, Messages(devices, flows.reversed() if inward else flows)
+                )
             phases.append(OperationPhase(overhead, transfer.bytes * phase.volume, self._shapes[key]))
         return tuple(phases)
 
-    def _add_shape(self, key: tuple[Stream, Pattern | Collective, int], nodes: Ranks, flows: PhaseFlows) -> None:
-        self._shapes[key] = len(key[0].shapes)
-        key[0].shapes.append(self.router.route(nodes, flows))
+
+StreamsFactory = Callable[[int, Iteration, Ranks, Hardware, Router], Streams]
 
 
-def _refuse_if_too_many_flows(transfer: Transfer, phase: CollectivePhase, span: Span, devices: int) -> None:
+def refuse_if_too_many_flows(transfer: Transfer, pattern: Pattern, span: Span, devices: int) -> None:
     channels = span.local if span.cells > 1 else 1
     pairs = {Pattern.ALL_PAIRS: span.ranks, Pattern.CELL_PAIRS: span.local, Pattern.RAIL_PAIRS: span.cells}
-    peers = pairs.get(phase.pattern, channels if phase.pattern in (Pattern.RING, Pattern.CHAIN, Pattern.TREE) else 1)
+    peers = pairs.get(pattern, channels if pattern in (Pattern.RING, Pattern.CHAIN, Pattern.TREE) else 1)
     if (flows := devices * peers) > MAX_FLOWS:
         raise InputError(
             f"The {transfer.collective} of group {transfer.group} is {flows:,} flows, and Network mode takes up to "

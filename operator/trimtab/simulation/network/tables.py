@@ -16,17 +16,17 @@ WORK, POST, AWAIT, END = range(4)
 NOBODY = -1
 
 
-def _record(**fields: type) -> np.dtype[np.void]:
+def record(**fields: type) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
 
-INSTRUCTION = _record(
+INSTRUCTION = record(
     seconds=float,  # of WORK
     count=np.int32,  # AWAIT: how many more of the channel's operations must be done. POST: the operation.
     slot=np.int16,  # which of the actor's ports
     kind=np.int16,
 )
-ACTOR = _record(
+ACTOR = record(
     first=int,  # its instructions are first:stop, and start over
     stop=int,
     at=int,
@@ -37,8 +37,8 @@ ACTOR = _record(
     ended=float,  # the end of its first iteration
     traced=bool,
 )
-PORT = _record(actor=int, channel=int, posted=int, posted_at=float, awaited=int, sends=bool)
-CHANNEL = _record(
+PORT = record(actor=int, channel=int, posted=int, posted_at=float, awaited=int, sends=bool)
+CHANNEL = record(
     first=int,  # its ports are members[first:stop]
     stop=int,
     operations=int,  # where its sequence of operations starts; an operation is known by its first phase
@@ -49,8 +49,8 @@ CHANNEL = _record(
     ready=float,  # when the last of the others did
     phase=int,
 )
-PHASE = _record(delay=float, volume=float, shape=int, last=bool)
-ROUTE = _record(
+PHASE = record(delay=float, volume=float, shape=int, last=bool, number=int)  # numbered within their stream
+ROUTE = record(
     first=int,  # its shared links are crossings[first:stop]
     stop=int,
     channel=int,
@@ -63,14 +63,15 @@ ROUTE = _record(
     since=float,
     moved=float,  # the integral of its rate
     busy=float,  # seconds with bytes to move
+    starts=int,
     fair=float,  # the next rate, while it is being worked out
     active=bool,
     changed=bool,
     seen=bool,
     growing=bool,
 )
-CROSSING = _record(link=int, weight=float)
-LINK = _record(
+CROSSING = record(link=int, weight=float)
+LINK = record(
     first=int,  # the routes that cross it are users[first:stop]
     stop=int,
     capacity=float,
@@ -82,8 +83,8 @@ LINK = _record(
     number=int,  # among all classes of links
     seen=bool,
 )
-LANE = _record(priority=int, weight=float, speed=float)
-CLOCK = _record(now=float, changed=int, unfinished=int)
+LANE = record(priority=int, weight=float, speed=float)
+CLOCK = record(now=float, changed=int, unfinished=int)
 
 
 class Programs(NamedTuple):
@@ -108,9 +109,9 @@ class Links(NamedTuple):
     """[links, kinds, kinds]: for how long two kinds of routes were on a tight link. With no rows, it is not noted."""
 
 
-def table(record: np.dtype[np.void], rows: int, **columns: Any) -> Table:
+def table(kind: np.dtype[np.void], rows: int, **columns: Any) -> Table:
     """Columns that are left out are zero."""
-    made = np.zeros(rows, record)
+    made = np.zeros(rows, kind)
     for name, values in columns.items():
         made[name] = values
     return made

@@ -91,7 +91,7 @@ def variants_of(spec: SimulationSpec, model: Architecture) -> Variants:
     base = _without_layer_split(spec) if {"pp", "virtual_stages", "schedule"} & set(axes) else spec
     completed = (settings for listed in _listed(lists, base) for settings in _completions(listed, free, base, model))
     prunes = sweep.layouts == "All" and sweep.within_percent < 100 and spec.mode is Mode.ANALYTICAL
-    limit = MAX_NETWORK_VARIANTS if spec.mode is Mode.NETWORK else MAX_PRUNED_VARIANTS if prunes else MAX_VARIANTS
+    limit = MAX_NETWORK_VARIANTS if spec.mode.has_links else MAX_PRUNED_VARIANTS if prunes else MAX_VARIANTS
     values = [tuple([settings[axis] for axis in axes]) for settings in islice(completed, limit + 1)]
     if len(values) > limit:
         raise InputError(f"With layouts All, {too_many(limit)}. A list such as `cp: [1]` holds one size fixed.")

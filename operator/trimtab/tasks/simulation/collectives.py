@@ -20,7 +20,7 @@ _ACTIVATION_BYTES = 2
 def run(name: str, spec: SimulationSpec, simulator: Simulator) -> Result[SimulationSummary]:
     assert spec.collectives
     hardware, ranks, study = simulator.hardware, simulator.devices, _study(spec.collectives, simulator.devices)
-    costs, warnings = strategies.simulate(hardware, ranks, study), hardware.caveats
+    costs, warnings = strategies.simulate(hardware, ranks, study, _timer(simulator)), hardware.caveats
     deciding = costs
     basis = f"{ranks} x {hardware.name}, simulated{'' if hardware.calibrated else ' on an uncalibrated preset'}"
     if spec.mode is Mode.REPLAY:
@@ -42,13 +42,21 @@ def run(name: str, spec: SimulationSpec, simulator: Simulator) -> Result[Simulat
         recommended=strategy, reason=reason, basis=basis, block_bytes=study.block_bytes, strategies=costs
     )
     summary = SimulationSummary(
-        mode="Replay" if spec.mode is Mode.REPLAY else "Analytical",
+        mode="Replay" if spec.mode is Mode.REPLAY else "Packet" if simulator.packets else "Analytical",
         hardware=hardware.name,
         calibrated=hardware.calibrated,
         devices=ranks,
         collectives=found,
     )
     return Result(summary, {"report.html": render_report(name, found, warnings)}, warnings)
+
+
+def _timer(simulator: Simulator) -> strategies.ExchangeTimer | None:
+    if simulator.packets is None:
+        return None
+    from trimtab.tasks.simulation.packets import PacketTimer  # it loads numba
+
+    return PacketTimer(simulator.packets, Layout(simulator.devices))
 
 
 def _study(question: Collectives, ranks: int) -> Study:

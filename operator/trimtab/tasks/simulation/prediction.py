@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from markupsafe import Markup
 
 from trimtab.api.network import NetworkSummary
 from trimtab.api.simulation.summary import (
@@ -14,6 +17,7 @@ from trimtab.api.simulation.summary import (
     Throughput,
     TrafficRow,
 )
+from trimtab.api.transport import PacketSummary
 from trimtab.fabric.groups import Layout
 from trimtab.fabric.hardware import GIB, Hardware
 from trimtab.reports.simulation.iteration import render_report
@@ -22,6 +26,17 @@ from trimtab.simulation.training.memory import Memory
 from trimtab.simulation.training.outcome import Outcome, Totals
 from trimtab.tasks.task import Result
 from trimtab.workload.operations import Group, Transfer
+
+
+class PacketFindings(NamedTuple):
+    """What Packet mode adds to a result."""
+
+    summary: PacketSummary
+    page: Markup
+    """Its part of the report."""
+    files: Mapping[str, bytes]
+    warnings: tuple[str, ...]
+    transfer_seconds: Mapping[Transfer, float]
 
 
 @dataclass(frozen=True)
@@ -34,6 +49,7 @@ class IterationPrediction:
     outcome: Outcome | None = None
     """Both are absent from SimAI's table model."""
     network: NetworkSummary | None = None
+    packets: PacketFindings | None = None
     throughput: Throughput | None = None
     memory: Sequence[Memory] = ()
     """Of each stage, where the model is known."""
@@ -45,9 +61,12 @@ class IterationPrediction:
     def result(self, name: str) -> Result[SimulationSummary]:
         caveats = self.hardware.caveats if self.hardware and not self._was_compared else ()
         summary, warnings = self._summary(), self.warnings + caveats
+        page, logs = (self.packets.page, self.packets.files) if self.packets else (None, {})
+        warnings += self.packets.warnings if self.packets else ()
         files = {
-            "report.html": render_report(name, summary, self.outcome, self.memory, warnings),
+            "report.html": render_report(name, summary, self.outcome, self.memory, warnings, page),
             "traffic.csv": _encode_traffic(self.traffic),
+            **logs,
             **self.files,
         }
         if self.outcome:
@@ -71,7 +90,13 @@ class IterationPrediction:
         totals, hardware = self.totals, self.hardware
         exposed = {str(group): nanosecond(totals.exposed.get(group, 0)) for group in Group}
         return SimulationSummary(
-            mode="Network" if self.network else "Analytical" if hardware else "SimAITable",
+            mode="Packet"
+            if self.packets
+            else "Network"
+            if self.network
+            else "Analytical"
+            if hardware
+            else "SimAITable",
             hardware=hardware.name if hardware else None,
             calibrated=self._is_calibrated,
             devices=self.devices,
@@ -87,6 +112,7 @@ class IterationPrediction:
             throughput=self.throughput,
             memory_gibibytes=_fullest(self.memory, hardware.memory_bytes) if hardware and self.memory else None,
             network=self.network,
+            packet=self.packets.summary if self.packets else None,
             traffic=list(self.traffic[:MAX_TRAFFIC_ROWS]),
         )
 

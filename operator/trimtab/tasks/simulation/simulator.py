@@ -1,7 +1,7 @@
 """The cluster and mode of a run: what turns an iteration into an outcome."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from trimtab.api.network import NetworkOptions, NetworkSummary, OtherJob
 from trimtab.api.qos.spec import PolicyRef
@@ -16,13 +16,16 @@ from trimtab.simulation.collectives.timing import transfer_seconds
 from trimtab.simulation.training import analytical
 from trimtab.simulation.training.outcome import Outcome
 from trimtab.tasks.hardware import read_hardware
-from trimtab.tasks.simulation.prediction import IterationPrediction, sizes, traffic_rows
+from trimtab.tasks.simulation.prediction import IterationPrediction, PacketFindings, sizes, traffic_rows
 from trimtab.tasks.task import Inputs
 from trimtab.workload.iteration import build_iteration
 from trimtab.workload.job import TrainingJob
 from trimtab.workload.operations import Iteration
 from trimtab.workload.resolve import JobFiles
 from trimtab.workload.traffic import traffic
+
+if TYPE_CHECKING:
+    from trimtab.tasks.simulation.packets import Form, PacketMode
 
 
 @dataclass(frozen=True)
@@ -34,20 +37,29 @@ class Simulator:
     inputs: Inputs = field(default_factory=Inputs)
     progress: Progress = silent
     policy: PolicyLanes | None = None
+    packets: "PacketMode | None" = None
+    """Set in Packet mode, as `network` is."""
 
     @classmethod
     def of(cls, spec: SimulationSpec, inputs: Inputs, progress: Progress) -> Self:
         hardware = read_hardware(spec.cluster, inputs)
-        network = (spec.network or NetworkOptions()) if spec.mode is Mode.NETWORK else None
+        network = (spec.network or NetworkOptions()) if spec.mode.has_links else None
         policy = _lanes_of(spec.qos_policy, inputs) if spec.qos_policy else None
-        return cls(hardware, spec.cluster.devices, network, inputs, progress, policy)
+        if network is None or spec.mode is not Mode.PACKET:
+            return cls(hardware, spec.cluster.devices, network, inputs, progress, policy)
+        from trimtab.tasks.simulation.packets import PacketMode  # it loads numba
+
+        config = inputs.file(network.transport.config) if network.transport and network.transport.config else None
+        form: Form = "flows" if spec.flows else "workload" if spec.workload else "training"
+        packets = PacketMode.of(hardware, network, config, form)
+        return cls(packets.hardware, spec.cluster.devices, network, inputs, progress, policy, packets)
 
     def resolve(self, training: Training, devices: int) -> TrainingJob:
         return JobFiles.read(training, self.inputs.file, self.inputs.path).job(devices, self.hardware)
 
     def predict(self, iteration: Iteration) -> IterationPrediction:
         hardware, layout = self.hardware, iteration.layout
-        outcome, network = self._simulate(iteration)
+        outcome, network, packets = self._simulate(iteration)
         timed = {(one, transfer_seconds(hardware, layout, one)): calls for one, calls in traffic(iteration).items()}
         return IterationPrediction(
             devices=self.devices,
@@ -57,15 +69,19 @@ class Simulator:
             hardware=hardware,
             outcome=outcome,
             network=network,
+            packets=packets,
         )
 
-    def _simulate(self, iteration: Iteration) -> tuple[Outcome, NetworkSummary | None]:
+    def _simulate(self, iteration: Iteration) -> tuple[Outcome, NetworkSummary | None, PacketFindings | None]:
         if self.network is None:
-            return analytical.simulate(iteration, self.hardware, draw=True), None
+            return analytical.simulate(iteration, self.hardware, draw=True), None, None
         from trimtab.simulation.network.simulate import simulate  # it loads numba, which no other mode needs
 
-        others = map(self._iteration_of, self.network.jobs)
-        return simulate([iteration, *others], self.hardware, self.network, self.progress, self.policy)
+        iterations = [iteration, *map(self._iteration_of, self.network.jobs)]
+        if self.packets:
+            outcome, run = self.packets.run_jobs(iterations, self.policy, self.progress)
+            return outcome, run.network_summary(), self.packets.findings(run)
+        return *simulate(iterations, self.hardware, self.network, self.progress, self.policy), None
 
     def _iteration_of(self, other: OtherJob) -> Iteration:
         try:

@@ -69,18 +69,20 @@ def _by_simulator(
     workload: AicbWorkload, hidden: HiddenShares, simulator: Simulator
 ) -> tuple[IterationPrediction, list[RowCosts]]:
     iteration = as_iteration(workload, simulator.devices, hidden)
-    ranks = group_sizes(iteration.layout)
+    ranks, prediction = group_sizes(iteration.layout), simulator.predict(iteration)
+    simulated = prediction.packets.transfer_seconds if prediction.packets else {}
 
     def cost(column: AicbColumn) -> Cost:
-        """As if its transfer were alone, and its hidden share all hidden."""
+        """As Packet mode found it, or else as if it were alone; and with its hidden share all hidden."""
         time = 0
         if column.collective and column.bytes:
             transfer = Transfer(column.collective, column.group, column.bytes)
-            time = round(1e9 * transfer_seconds(simulator.hardware, iteration.layout, transfer))
+            seconds = simulated.get(transfer) or transfer_seconds(simulator.hardware, iteration.layout, transfer)
+            time = round(1e9 * seconds)
         return Cost(
             column.collective, column.bytes, ranks[column.group], time, round(time * (1 - hidden.of(column.group)))
         )
 
     known = {column: cost(column) for column in {column for row in workload.rows for column in row.columns}}
     costs = [(known[row.forward], known[row.input_gradient], known[row.weight_gradient]) for row in workload.rows]
-    return simulator.predict(iteration), costs
+    return prediction, costs

@@ -1,0 +1,1 @@
+"""Packet mode: the flows of Network mode as RDMA packets, through switches with buffers."""
