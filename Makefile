@@ -40,7 +40,7 @@ engines: install $(ENGINES)/installed ## The plugin and the tables against the e
 # Only the engines' Python is kept: their compiled kernels need an accelerator. Versions that clash lie in apart/.
 $(ENGINES)/installed: ADD = $(BIN)/uv pip install --quiet --python $(ENGINES)/bin/python --no-deps $(1) \
 	|| $(ENGINES)/bin/pip install --quiet --no-compile --no-deps $(1)
-$(ENGINES)/installed: tests/real_engines/requirements.txt plugin/pyproject.toml | $(INSTALLED)
+$(ENGINES)/installed: Makefile tests/real_engines/requirements.txt plugin/pyproject.toml | $(INSTALLED)
 	$(PYTHON) -m venv --clear $(ENGINES)
 	$(ENGINES)/bin/pip install --quiet --no-compile --no-deps torch==2.13.0+cpu
 	$(call ADD,-r tests/real_engines/requirements.txt -e plugin vllm==0.36.0 sglang==1.0.1)

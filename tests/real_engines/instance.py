@@ -3,6 +3,7 @@
 An engine takes many seconds to import, so one launcher process imports it and forks the ranks of every instance.
 """
 
+import hashlib
 import importlib
 import json
 import os
@@ -126,6 +127,13 @@ class Instance:
         path = self.dump / "report.json"
         return json.loads(path.read_text()) if path.exists() else {}
 
+    def applied(self):
+        return (self.report()["applied"] or {}).get("revision")
+
+
+def revision_of(table):
+    return "r" + hashlib.sha256(table).hexdigest()[:10]
+
 
 def eventually(function):
     """The first result that is true."""
@@ -166,8 +174,11 @@ def _launch(module, descriptor):
         if os.fork() == 0:
             try:
                 _run_rank(engine, Connection(descriptors[0]))
-            finally:
-                os._exit(0)  # the test has closed the connection
+            except (EOFError, ConnectionError):
+                pass  # the test is over
+            except BaseException:
+                traceback.print_exc()
+            os._exit(0)
         os.close(descriptors[0])
 
 

@@ -11,7 +11,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from tests.real_engines.instance import ROOT, eventually
-from tests.real_engines.test_plugin import applied, encode, holds, loaded, random_table
+from tests.real_engines.test_plugin import encode, holds, loaded, random_table
 
 
 @contextmanager
@@ -36,7 +36,7 @@ def test_follow_solves_for_the_engines_own_counts_and_sees_it_better_balanced(st
         r"(\w+) is kept, at an imbalance of (\S+), where its earlier map gives (\S+)\.", log.read_text()
     )
     assert verdict, log.read_text()
-    assert verdict[1] == applied(instance)
+    assert verdict[1] == instance.applied()
     assert float(verdict[2]) < float(verdict[3])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from tests.real_engines import balancers
-from tests.real_engines.instance import eventually
+from tests.real_engines.instance import eventually, revision_of
 
 STEPWISE = ("sglang-chunked", "vllm-async", "vllm-0.30-async", "ascend-stair")
 NEWEST = ("sglang", "vllm-sync", "vllm-async")
@@ -42,17 +42,13 @@ def encode(instance, table, draft=None):
 def publish(instance, content):
     """Writes the file, and returns its revision once the plugin has read it."""
     instance.table.write_bytes(content)
-    revision = "r" + hashlib.sha256(content).hexdigest()[:10]
+    revision = revision_of(content)
     eventually(lambda: revision in json.dumps(instance.report()))
     return revision
 
 
 def holds(maps, table):
     return np.array_equal(np.sort(maps), np.sort(table))
-
-
-def applied(instance):
-    return (instance.report()["applied"] or {}).get("revision")
 
 
 def loaded(instance):
@@ -95,7 +91,7 @@ def test_a_table_is_applied_and_experts_that_stay_keep_their_slots(start):
     before, table = instance.maps(), random_table(instance, 1)
     revision = publish(instance, encode(instance, table))
     after = instance.serve_until(lambda maps: holds(maps, table))
-    eventually(lambda: applied(instance) == revision)
+    eventually(lambda: instance.applied() == revision)
     for old, new in zip(before.reshape(-1, 5), after.reshape(-1, 5), strict=True):
         assert set(old[old == new]) == set(old) & set(new)
     report = instance.report()
@@ -110,7 +106,7 @@ def test_a_bad_table_leaves_the_map_and_is_reported(start):
     instance = loaded(start())
     good, other = random_table(instance, 1), random_table(instance, 2)
     revision = publish(instance, encode(instance, good))
-    maps = instance.serve_until(lambda _: applied(instance) == revision)
+    maps = instance.serve_until(lambda _: instance.applied() == revision)
     bad = {
         "cut short": encode(instance, other)[:-30],
         "rows; the engine has": encode(instance, other[1:]),
@@ -123,7 +119,7 @@ def test_a_bad_table_leaves_the_map_and_is_reported(start):
         report = instance.report()
         assert report["refused"]["revision"] == refused
         assert reason in report["refused"]["reason"]
-        assert applied(instance) == revision
+        assert instance.applied() == revision
     instance.table.unlink()
     assert np.array_equal(instance.serve_intervals(2), maps)
     publish(instance, encode(instance, other))
@@ -139,10 +135,10 @@ def test_a_table_that_changes_in_mid_move_waits_for_the_move_to_end(start):
     maps = instance.serve_until(lambda maps: holds(maps[1], first[1]))
     revision = publish(instance, encode(instance, second))
     assert not holds(maps, first)
-    assert (applied(instance), instance.report()["pending"]) == (None, revision)
+    assert (instance.applied(), instance.report()["pending"]) == (None, revision)
     instance.serve_until(lambda maps: holds(maps, first))
     instance.serve_until(lambda maps: holds(maps, second))
-    eventually(lambda: applied(instance) == revision)
+    eventually(lambda: instance.applied() == revision)
 
 
 @pytest.mark.only("vllm-sync", "vllm-async", "vllm-0.30-sync", "ascend-stair")
@@ -151,11 +147,11 @@ def test_a_draft_model_stays_unless_the_table_places_it(start):
     before, table, draft = instance.maps(), random_table(instance, 1), random_table(instance, 2, layers=1)
     revision = publish(instance, encode(instance, table))
     assert instance.report()["shape"]["draft"] == {"layers": 1, "experts": 16, "slots": 5}
-    maps = instance.serve_until(lambda _: applied(instance) == revision)
+    maps = instance.serve_until(lambda _: instance.applied() == revision)
     assert holds(maps[:5], table)
     assert np.array_equal(maps[5:], before[5:])
     revision = publish(instance, encode(instance, table, draft))
-    assert holds(instance.serve_until(lambda _: applied(instance) == revision), np.concatenate([table, draft]))
+    assert holds(instance.serve_until(lambda _: instance.applied() == revision), np.concatenate([table, draft]))
     window = instance.windows()[0]
     assert (window["counts"].shape, window["draft_counts"].shape) == ((5, 16), (1, 16))
 
@@ -177,7 +173,7 @@ def test_dense_layers_between_moe_layers_do_not_keep_a_table_pending(start):
     instance = loaded(start(layers=3, options={"rows": 7, "moe_rows": [2, 4, 6]}))
     table = random_table(instance, 1, layers=5)
     revision = publish(instance, encode(instance, table))
-    assert holds(instance.serve_until(lambda _: applied(instance) == revision), table[::2])
+    assert holds(instance.serve_until(lambda _: instance.applied() == revision), table[::2])
 
 
 @pytest.mark.only("sglang", "vllm-sync", "vllm-async", "vllm-0.30-sync")
@@ -207,13 +203,13 @@ def test_a_restart_shows_and_the_table_is_taken_again(start):
     first = loaded(start())
     table = random_table(first, 1)
     revision = publish(first, encode(first, table))
-    first.serve_until(lambda _: applied(first) == revision)
+    first.serve_until(lambda _: first.applied() == revision)
     run = first.report()["run"]
     first.close()
     second = start()
     eventually(lambda: second.report()["run"] != run)
-    assert (applied(second), second.windows()) == (None, [])
-    assert holds(second.serve_until(lambda _: applied(second) == revision), table)
+    assert (second.applied(), second.windows()) == (None, [])
+    assert holds(second.serve_until(lambda _: second.applied() == revision), table)
 
 
 @pytest.fixture
@@ -234,9 +230,9 @@ def test_a_full_disk_stops_neither_serving_nor_tables_and_the_report_catches_up(
     table = random_table(instance, 1)
     instance.table.write_bytes(encode(instance, table))
     instance.serve_until(lambda maps: holds(maps, table))
-    assert applied(instance) is None
+    assert instance.applied() is None
     (small_disk / "ballast").unlink()
-    eventually(lambda: applied(instance))
+    eventually(lambda: instance.applied())
     assert holds(instance.serve_intervals(1), table)
 
 
