@@ -131,7 +131,7 @@ MANY = list(range(1, 201))
         (({"tp": MANY, "pp": [1, 2, 3]}, None, "Network"), "more than 500 variants"),
         (
             ({"layouts": "All", "globalBatch": MANY, "microBatch": MANY},),
-            "layouts All, the sweep has more than 500,000",
+            "layouts All, the sweep has more than 50,000",
         ),
         (({"tp": [5, 7]},), "No variant of the sweep is valid. The first: .* does not divide"),
     ],
@@ -192,7 +192,7 @@ def test_a_model_file_is_counted_by_the_shard(tmp_path):
         {"layouts": "All", "globalBatch": MANY, "microBatch": MANY, "shards": 1},
         model={"config": {"configMap": {"name": "m"}}},
     )
-    with pytest.raises(InputError, match="more than 500,000"):
+    with pytest.raises(InputError, match="more than 50,000"):
         shards.compute_shards(big, Inputs({"m": tmp_path}), lambda *_: None)
 
 

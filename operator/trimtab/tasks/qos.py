@@ -17,6 +17,7 @@ from trimtab.tasks.hardware import read_hardware
 from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Inputs, Result
 from trimtab.workload.iteration import build_iteration
+from trimtab.workload.resolve import JobFiles
 
 __all__ = ["describe", "run"]
 
@@ -53,6 +54,8 @@ def run(resource: QoSPolicy, inputs: Inputs, progress: Progress = silent) -> Res
     if spec.is_for_training:
         files[LANES_FILE] = lanes_of(levels, table, roce).model_dump_json() + "\n"
     warnings = tuple(warnings_about(spec, summary, hardware))
+    if spec.training:
+        warnings += JobFiles.read(spec.training, inputs.file, inputs.path).warnings
     return Result(summary, {name: text.encode() for name, text in files.items()}, warnings)
 
 

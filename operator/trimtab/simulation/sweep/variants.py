@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import islice, product
+from itertools import product
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -91,14 +91,17 @@ def variants_of(spec: SimulationSpec, model: Architecture) -> Variants:
     base = _without_layer_split(spec) if {"pp", "virtual_stages", "schedule"} & set(axes) else spec
     completed = (settings for listed in _listed(lists, base) for settings in _completions(listed, free, base, model))
     prunes = sweep.layouts == "All" and sweep.within_percent < 100 and spec.mode is Mode.ANALYTICAL
-    limit = MAX_NETWORK_VARIANTS if spec.mode.has_links else MAX_PRUNED_VARIANTS if prunes else MAX_VARIANTS
-    values = [tuple([settings[axis] for axis in axes]) for settings in islice(completed, limit + 1)]
-    if len(values) > limit:
-        raise InputError(f"With layouts All, {too_many(limit)}. A list such as `cp: [1]` holds one size fixed.")
+    limit = MAX_NETWORK_VARIANTS if spec.mode.has_links else MAX_VARIANTS
+    # Uneven stages allow dozens of interleavings of one layout, which are pruned together and so count as one.
+    count_as_one = prunes and "virtual_stages" in free and spec.training and spec.training.parallelism.uneven_stages
+    values, counted = [], 0
+    for settings in completed:
+        values.append(tuple([settings[axis] for axis in axes]))
+        counted += not count_as_one or settings["virtual_stages"] == 1
+        if counted > limit or len(values) > MAX_PRUNED_VARIANTS:
+            raise InputError(f"With layouts All, {too_many(limit)}. A list such as `cp: [1]` holds one size fixed.")
     within = sweep.within_percent / 100 if prunes and len(values) > PRUNED_ABOVE else 1
     variants = Variants(base.model_copy(update={"sweep": None}), axes, values, within)
-    if within < 1 and len(variants.families()) > MAX_VARIANTS:
-        raise InputError(f"Not counting its pipelines, {too_many(MAX_VARIANTS)}.")
     _check_profile(variants)
     _check_work(variants)
     return variants
