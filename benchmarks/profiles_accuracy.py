@@ -2,7 +2,7 @@
 
     python -m benchmarks.profiles_accuracy [ROUNDS]
 
-All faults are generated. No seed here was used in developing the method: after studying a run's misses,
+All faults but those of the labelled jobs are generated. No seed here was used in developing the method: after studying a run's misses,
 move FIRST_SEED on.
 """
 
@@ -10,6 +10,7 @@ import itertools
 import json
 import operator
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,8 @@ from typing import NamedTuple
 from benchmarks.profiles import install_msprof_analyze
 from benchmarks.support import ROOT, print_table, reference_data
 from tests.profiles.cases import (
+    GENERATED_ONLY,
+    LABELLED_JOBS,
     SCENARIOS,
     Targets,
     Truth,
@@ -30,10 +33,11 @@ from tests.profiles.cases import (
     verdict_of,
     write_case,
 )
+from tests.profiles.defects import DEFECTS
 from tests.profiles.generator import Faults, Shape
 from trimtab.tasks.analysis import analyse
 
-FIRST_SEED = 30_000_000
+FIRST_SEED = 40_000_000
 SHAPES = (
     Shape(ranks=8, tp=2, experts="mc2", layers=3, steps=3, scale=0.8),
     Shape(ranks=20, tp=2, pp=5, layers=2, micro_batches=5, steps=1, scale=2.5, host_share=0.15),
@@ -42,6 +46,11 @@ SHAPES = (
     Shape(ranks=24, tp=4, pp=3, experts="mc2", layers=3, steps=1, level=0),
     Shape(ranks=32, tp=2, experts="mc2", layers=6, micro_batches=1, form="kineto", host_share=0.1),
     Shape(ranks=64, tp=4, pp=2, experts="mc2", layers=4, steps=1, scale=3, form="db"),
+    Shape(ranks=8, tp=2, layers=3, steps=3, form="kineto", library="vllm", record_shapes=True),
+    Shape(ranks=8, tp=8, layers=3, form="kineto", library="rccl", host_share=0.1),
+    Shape(ranks=12, tp=4, layers=3, form="kineto", library="symmetric memory", scale=2),
+    Shape(ranks=8, tp=4, experts="mc2", layers=3, form="kineto", library="nvshmem"),
+    Shape(ranks=16, tp=4, layers=3, form="kineto", library="unknown", host_share=0.15),
 )
 REAL_SETS = (
     "train-4rank-pp2dp2",
@@ -118,10 +127,14 @@ def run_case(source: Shape | Path, scenario: str, seed: int, peer: Ask | None) -
     tools = {"Trimtab": ask_trimtab} | ({"msprof-analyze advisor": peer} if peer else {})
     with tempfile.TemporaryDirectory() as folder:
         write_case(source, faults, seed, Path(folder))
+        defect = random.Random(seed).choice(DEFECTS[source.form]) if scenario.startswith("defective") else None
+        if defect:
+            defect(Path(folder))
         answers = {name: (ask(Path(folder)), truths, untouched_findings(ask, source)) for name, ask in tools.items()}
     exact = score(*answers["Trimtab"], operator.eq)
     if exact.found is False or exact.new_false_alarm:
-        print(f"Wrong: {getattr(source, 'name', source)}, {faults}: {answers['Trimtab'][0]}", file=sys.stderr)
+        case = getattr(source, "name", source), faults, defect and defect.__name__
+        print(f"Wrong: {case}: {answers['Trimtab'][0]}", file=sys.stderr)
     side_by_side = {name: score(*answer, loosely) for name, answer in answers.items() if peer}
     return Case(isinstance(source, Path), scenario, exact, side_by_side)
 
@@ -133,7 +146,8 @@ def run_round(number: int, peer: Ask | None) -> Iterator[Case]:
         for (place, source), scenario in itertools.product(enumerate(sources), SCENARIOS):
             repeated = number > 0 and scenario == "none" and isinstance(source, Path)
             if targets_of(source).allows(scenario) and not repeated:
-                yield run_case(source, scenario, next(seeds), peer if place < PEER_SOURCES else None)
+                shared = place < PEER_SOURCES and scenario not in GENERATED_ONLY  # it has no word for those
+                yield run_case(source, scenario, next(seeds), peer if shared else None)
 
 
 def rate(outcomes: list[bool | None]) -> str:
@@ -158,9 +172,25 @@ def report(cases: list[Case]) -> None:
     print_table("Beside the peer, by one rule", ["Tool", *header], rows)
 
 
+def labelled_jobs() -> Iterator[list[object]]:
+    """The peer cannot read them: they are in Kineto's form."""
+    for job in LABELLED_JOBS:
+        summary = analyse(reference_data("profiles") / "stragglers" / f"{job.name}.tar.gz", with_files=False).summary
+        first, *others = summary.findings
+        yield [
+            job.name,
+            job.kind,
+            "yes" if (first.kind, first.ranks) == (job.kind, job.ranks) else "no",
+            ", ".join(finding.kind for finding in others) or "none",
+            f"{(first.gain_seconds or 0) / summary.step_seconds:.1%}",
+            f"{job.cost:.0%}" if job.cost else "-",
+        ]
+
+
 def main() -> None:
     rounds = int(sys.argv[1]) if len(sys.argv) > 1 else 5
-    reference_data("profiles")
+    header = ["Job", "Label", "First finding agrees", "Other findings", "Gain by replay", "By the authors"]
+    print_table("Labelled jobs (real)", header, labelled_jobs())
     environment = os.environ | {"PYTHONPATH": str(install_msprof_analyze())}
     command = [sys.executable, "-m", "benchmarks.profiles_peer"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}

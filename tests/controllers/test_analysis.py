@@ -28,13 +28,13 @@ def traces(faults, seed):
 
 def test_a_volume_is_read_again_at_each_interval_even_after_a_failure(cluster):
     cluster.create(CLAIM, "profiles", OPTED_IN, spec=CLAIM_SPEC)
-    cluster.create(PA, "a", spec={"profiles": {"volume": {"claimName": "profiles"}}, "interval": "1s"})
+    cluster.create(PA, "watch", spec={"profiles": {"volume": {"claimName": "profiles"}}, "interval": "1s"})
     [pod] = eventually(lambda: cluster.list(POD))
     [first] = cluster.list(JOB)
-    assert cluster.status(PA, "a", "Reconciling")["job"] == first["metadata"]["name"]
+    assert cluster.status(PA, "watch", "Reconciling")["job"] == first["metadata"]["name"]
 
     cluster.client.patch(POD, pod, {"/status/phase": "Failed", "/status/reason": "OutOfcpu"}, "status")
-    cluster.status(PA, "a", "Reconciling", where=lambda status: status["job"] != first["metadata"]["name"])
+    cluster.status(PA, "watch", "Reconciling", where=lambda status: status["job"] != first["metadata"]["name"])
 
 
 @pytest.fixture
@@ -44,13 +44,14 @@ def job(default):
         default.create(POD, f"trainer-{rank}", spec=spec)
     yield default
     default.kubectl("delete", "pod", "trainer-0", "trainer-1", "--force")
+    default.kubectl("delete", "events", "--all")
 
 
 def capture(cluster, faults, seed):
     """The status once a new capture is in the history."""
-    last = cluster.get(PA, "a")["status"]["history"][-1]
+    last = cluster.get(PA, "watch")["status"]["history"][-1]
     cluster.put_files("traces", traces(faults, seed))
-    return cluster.status(PA, "a", where=lambda status: status["history"][-1]["captureId"] != last["captureId"])
+    return cluster.status(PA, "watch", where=lambda status: status["history"][-1]["captureId"] != last["captureId"])
 
 
 def test_a_slow_rank_is_exported_with_its_pod_and_node_while_the_finding_repeats(job, jobless):
@@ -59,12 +60,12 @@ def test_a_slow_rank_is_exported_with_its_pod_and_node_while_the_finding_repeats
         return [(one.labels["rank"], one.labels["slow_pod"], one.labels["slow_node"], one.value) for one in samples]
 
     job.put_files("traces", traces(SLOW, seed=0))
-    job.create(PA, "a", spec=WATCHED)
-    [suspect] = job.status(PA, "a")["suspects"]
+    job.create(PA, "watch", spec=WATCHED)
+    [suspect] = job.status(PA, "watch")["suspects"]
     assert (suspect["pod"], suspect["node"], suspect["command"]) == ("trainer-1", "gpu-1", "kubectl cordon gpu-1")
 
-    job.change(PA, "a", {"/spec/compare": [0, 1]})  # the same capture, analysed again
-    status = job.status(PA, "a", where=lambda status: "comparison" in status["summary"])
+    job.change(PA, "watch", {"/spec/compare": [0, 1]})  # the same capture, analysed again
+    status = job.status(PA, "watch", where=lambda status: "comparison" in status["summary"])
     assert (len(status["history"]), status["suspects"][0]["captures"], exported()) == (1, 1, [])
 
     capture(job, SLOW, seed=1)
@@ -81,8 +82,8 @@ def test_a_slow_rank_is_exported_with_its_pod_and_node_while_the_finding_repeats
 def test_what_every_rank_shares_is_found_against_the_baseline_and_blames_no_node(job):
     job.put_files("good", traces(Faults(), seed=0))
     job.put_files("traces", traces(Faults(chips={0: 1.2, 1: 1.2}), seed=1))
-    job.create(PA, "a", spec=WATCHED | {"baseline": {"configMap": {"name": "good"}}})
-    status = job.status(PA, "a")
+    job.create(PA, "watch", spec=WATCHED | {"baseline": {"configMap": {"name": "good"}}})
+    status = job.status(PA, "watch")
     assert [(finding["kind"], finding["ranks"]) for finding in status["summary"]["findings"]] == [
         ("SlowCompute", [0, 1])
     ]

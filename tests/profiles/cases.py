@@ -10,9 +10,27 @@ from tests.profiles.injection import inject, read_job
 from trimtab.profiles.detectors.links import measure_links
 
 SINGLE_FAULTS = ("slow kernel", "slow chip", "slow host", "slow link", "hot experts")
-SCENARIOS = (*SINGLE_FAULTS, "two faults", "skewed clocks", "none")
+GENERATED_ONLY = ("uneven sequences", "defective trace", "defective trace, no fault")
+SCENARIOS = (*SINGLE_FAULTS, "two faults", "skewed clocks", "none", *GENERATED_ONLY)
 SLOWDOWNS = (0.1, 0.1, 0.2, 0.5, 1.0)
 CLOCK_SKEW = 5e6
+
+
+class LabelledJob(NamedTuple):
+    """A real job of ByteDance's StragglerAnalysis, as its authors labelled it."""
+
+    name: str
+    kind: str
+    ranks: list[int]
+    cost: float | None
+    """Of the step, by their own replay."""
+
+
+LABELLED_JOBS = (
+    LabelledJob("slow-worker", "SlowCompute", [0], 0.49),
+    LabelledJob("stage-imbalance", "StageImbalance", [6, 7], 0.15),
+    LabelledJob("sequence-lengths", "SequenceImbalance", list(range(0, 128, 2)), None),
+)
 
 
 class Targets(NamedTuple):
@@ -23,12 +41,15 @@ class Targets(NamedTuple):
     """Time by name, for the ranks whose kernels are recorded."""
     links: list[tuple[int, int]]
     has_experts: bool
+    generated: bool = False
 
     def single_faults(self):
         absent = {"slow kernel": not self.kernels, "slow link": not self.links, "hot experts": not self.has_experts}
         return [name for name in SINGLE_FAULTS if not absent.get(name)]
 
     def allows(self, scenario):
+        if scenario in GENERATED_ONLY:
+            return self.generated
         return scenario not in SINGLE_FAULTS or scenario in self.single_faults()
 
 
@@ -43,7 +64,8 @@ def generated_targets(shape):
     for name, time in LAYER + (() if shape.experts else DENSE_FFN):
         times[name] = times.get(name, 0) + time
     links = Simulation(small, Faults(), 0).links() if shape.level and shape.form != "kineto" else []
-    return Targets(list(range(shape.ranks)), dict.fromkeys(range(shape.ranks), times), links, bool(shape.experts))
+    ranks = list(range(shape.ranks))
+    return Targets(ranks, dict.fromkeys(ranks, times), links, bool(shape.experts), generated=True)
 
 
 def real_targets(folder):
@@ -56,9 +78,12 @@ def real_targets(folder):
 
 
 def draw(scenario, targets, seed):
-    """The faults of a scenario and the findings they call for. Skewed clocks come with one fault."""
+    """The faults of a scenario and the findings they call for. Skewed clocks and a defect come with one fault."""
     rng = np.random.default_rng(seed)
-    count = {"none": 0, "two faults": 2, "skewed clocks": 1}.get(scenario)
+    if scenario == "uneven sequences":
+        return Faults(sequences=rng.uniform(0.3, 1)), [Truth("SequenceImbalance", frozenset(targets.ranks))]
+    counts = {"none": 0, "two faults": 2, "skewed clocks": 1, "defective trace": 1, "defective trace, no fault": 0}
+    count = counts.get(scenario)
     names = [scenario] if count is None else rng.choice(targets.single_faults(), count, replace=False)
     faults = Faults(clock_skew=CLOCK_SKEW * (scenario == "skewed clocks"), throttled=rng.random() < 0.5)
     truths, computing = [], set()

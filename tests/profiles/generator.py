@@ -1,4 +1,4 @@
-"""Generates the profile of a job with known faults, since no public profile has a labelled one.
+"""Generates the profile of a job with known faults, since few public profiles have a labelled one.
 
 Hosts launch, devices run and groups meet, so a fault reaches other ranks as it would in a cluster. The noise is that
 of the real sets. Times are microseconds.
@@ -49,6 +49,10 @@ class Shape:
     form: str = "text"
     """`text`, `db` or `kineto`."""
     metadata: bool = True
+    library: str = "nccl"
+    """For Kineto: whose kernel does the tensor-parallel all-reduce; one of `writers.ALL_REDUCE_KERNELS`."""
+    record_shapes: bool = False
+    """For Kineto."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,8 @@ class Faults:
     hot_experts: dict[int, float] = field(default_factory=dict)
     extra_work: dict[int, float] = field(default_factory=dict)
     """Longer input: larger shapes, at the usual speed."""
+    sequences: float = 0
+    """How much longer attention takes for the mean micro-batch than for the shortest; shapes do not show it."""
     last_stage: float = 1
     throttled: bool = False
     """Whether slow chips show a low clock."""
@@ -85,6 +91,7 @@ class Simulation:
         count = shape.ranks
         self.device, self.host = np.zeros(count), np.zeros(count)
         self.chip = self.rng.normal(1, 0.004, count) * _factors(faults.chips, count)
+        self.attention = np.ones(count)
         self.host_pace = self.rng.normal(1, 0.08, count).clip(0.5)
         self.link = self.rng.normal(1, 0.012, (count, count))
         for (source, target), factor in faults.links.items():
@@ -150,6 +157,9 @@ class Simulation:
 
     def _stage(self, stage):
         ranks = self.stages[stage]
+        if self.faults.sequences:
+            lengths = 1 + self.rng.exponential(self.faults.sequences, len(ranks) // self.shape.tp)
+            self.attention[ranks] = lengths.repeat(self.shape.tp)
         for _ in range(self.shape.layers):
             self._stall(ranks)
             for name, time in LAYER:
@@ -216,6 +226,7 @@ class Simulation:
         padded = load is not None and self.shape.experts == "mc2"  # buffers for the worst case hide the load
         shapes = [f"{2048 if padded else round(2048 * share)},{time:.0f}" for share in size.tolist()]
         duration = mean * size * noise * (self.chip * _factors(factors, count))[ranks]
+        duration *= self.attention[ranks] if name == "FlashAttentionScore" else 1
         self._record(ranks, name, shapes, *self._launch(ranks), duration)
 
     def _record(self, ranks, name, shapes, launch, start, duration):

@@ -199,3 +199,42 @@ def test_time_lost_in_slow_kernels_is_not_called_unjudged(generate, summary_of):
 
 def test_one_rank_alone_is_inconclusive(generate, summary_of):
     assert summary_of(generate(profiled=[0])).verdict == "Inconclusive"
+
+
+def test_a_job_of_which_most_ranks_are_missing_is_inconclusive(generate, summary_of):
+    assert summary_of(generate(ranks=8, form="kineto", profiled=[0, 1])).verdict == "Inconclusive"
+
+
+def test_a_missing_rank_that_may_be_the_late_one_makes_the_job_inconclusive(generate, summary_of):
+    summary = summary_of(generate(Faults(chips={3: 1.5}), form="kineto", profiled=[0, 1, 2]))
+    assert summary.verdict == "Inconclusive"
+    assert "Level1" not in " ".join(summary.not_judged)
+
+
+@pytest.mark.parametrize(
+    "shape", [{"ranks": 8}, {"ranks": 8, "tp": 2, "pp": 2, "form": "kineto"}, {"ranks": 2}], ids=str
+)
+def test_uneven_sequences_blame_no_card(generate, summary_of, shape):
+    (finding,) = summary_of(generate(Faults(sequences=0.6), steps=3, **shape)).findings
+    assert (finding.kind, finding.job_wide, finding.locations) == ("SequenceImbalance", True, None)
+
+
+def test_a_slow_chip_is_still_found_among_uneven_sequences(generate, found):
+    findings = found(generate(Faults(sequences=0.6, chips={5: 1.2}), ranks=8))
+    assert sorted(findings) == [("SequenceImbalance", list(range(8))), ("SlowCompute", [5])]
+
+
+def test_only_a_server_with_experts_is_told_to_make_a_placement(generate, summary_of):
+    folder = generate(Faults(chips={1: 1.3}), experts="mc2")
+    assert "ExpertPlacement" not in summary_of(folder).findings[0].advice
+    for path in folder.glob("*/*/kernel_details.csv"):
+        path.write_text(path.read_text().replace("ApplyAdamWV2", "Sample"))
+    assert "ExpertPlacement" in summary_of(folder).findings[0].advice
+
+
+@pytest.mark.parametrize(
+    ("shape", "tool"),
+    [({}, "npu-smi"), ({"form": "kineto"}, "nvidia-smi"), ({"form": "kineto", "library": "rccl"}, "amd-smi")],
+)
+def test_the_advice_names_the_platforms_own_tool(generate, summary_of, shape, tool):
+    assert tool in summary_of(generate(Faults(chips={1: 1.3}), layers=1, **shape)).findings[0].advice

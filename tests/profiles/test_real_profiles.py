@@ -3,9 +3,11 @@
 import csv
 import itertools
 import json
+import shutil
 
 import pytest
 
+from tests.profiles.cases import LABELLED_JOBS
 from tests.profiles.generator import Faults
 from tests.profiles.injection import copy_plain, inject, read_job, rewrite_rows
 from trimtab.common.progress import silent
@@ -14,6 +16,7 @@ from trimtab.profiles.detectors.kernel_times import compare_kernels
 from trimtab.profiles.job import ProfiledJob
 from trimtab.profiles.names import group_hash
 from trimtab.profiles.overlap import measure_overlap
+from trimtab.tasks.analysis import analyse
 
 
 @pytest.fixture
@@ -139,3 +142,47 @@ def test_timelines_alone_name_an_unprofiled_late_rank_and_cut_ones_say_they_cann
         trace.write_bytes(trace.read_bytes()[:100_000])
     assert found(tmp_path / "alone") == [("LateRank", [5])]
     assert any(gap.startswith("Whether an unprofiled rank is late") for gap in summary_of(tmp_path / "cut").not_judged)
+
+
+@pytest.mark.parametrize("name", ["ddp-2of8-db-l0", "ddp-2of8-text-l0", "legacy-2of16", "kineto-2of128"])
+def test_a_job_that_was_mostly_not_profiled_is_not_called_healthy(real, summary_of, name):
+    assert summary_of(real / name).verdict == "Inconclusive"
+
+
+def test_missing_ranks_are_counted_in_whole_nodes(real, summary_of):
+    assert "ranks 2-15," in summary_of(real / "legacy-2of16").not_judged[0]
+
+
+def test_a_gap_is_not_said_to_be_made_of_more_than_itself(real):
+    summary = analyse(real / "kineto-2of128", compare=(0, 1), with_files=False).summary
+    assert summary.comparison.divergence.endswith("most in idle gaps, making some of that up elsewhere.")
+    assert not any("equal shapes" in gap for gap in summary.not_judged)
+
+
+@pytest.mark.parametrize("job", LABELLED_JOBS, ids=lambda job: job.name)
+def test_labelled_jobs_get_their_label_and_no_other_card_is_blamed(real, summary_of, job):
+    summary = summary_of(real / "stragglers" / f"{job.name}.tar.gz")
+    first, *others = summary.findings
+    assert (first.kind, first.ranks) == (job.kind, job.ranks)
+    assert all(finding.kind == "StageImbalance" for finding in others)
+    if job.cost:
+        assert first.gain_seconds / summary.step_seconds == pytest.approx(job.cost, abs=0.05)
+
+
+def test_a_slow_chip_is_found_in_the_job_with_uneven_sequences(real, found, tmp_path):
+    shutil.unpack_archive(real / "stragglers" / "sequence-lengths.tar.gz", tmp_path, filter="data")
+    path = next(tmp_path.rglob("rank10.*"))
+    trace = json.loads(path.read_text())
+    for event in trace["traceEvents"]:
+        event["dur"] *= 1.4 if event["name"].endswith("_compute") else 1
+    path.write_text(json.dumps(trace))
+    assert [ranks for kind, ranks in found(tmp_path) if not kind.endswith("Imbalance")] == [[10]]
+
+
+@pytest.mark.parametrize("name", ["total-row", "decimal-comma"])
+def test_a_kernel_list_that_a_spreadsheet_saved_is_read(reference_data, tmp_path, name):
+    saved = reference_data / "failing-inputs" / "kernel-details-saved" / f"kernel_details-{name}.csv"
+    shutil.copyfile(saved, tmp_path / "kernel_details.csv")
+    (capture,) = read_job(tmp_path).captures.values()
+    assert (len(capture.kernels) + len(capture.calls), capture.warnings) == (191, [])
+    assert capture.kernels.duration.sum() + sum(call.elapsed for call in capture.calls) == pytest.approx(109253.559)

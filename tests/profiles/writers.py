@@ -299,14 +299,29 @@ def _kineto(recording, shape, epoch):
         if isinstance(task, Call):
             operation = "send" if task.section == "p2p" else task.operation.lower()
             name, more = "ncclDevKernel_Generic", {"Collective name": operation, "Process Group Name": task.group.name}
+            if shape.library == "rccl":
+                name = ALL_REDUCE_KERNELS["rccl"]
+            elif shape.library != "nccl" and task.group.role == "tp":
+                name, more = ALL_REDUCE_KERNELS[shape.library], {}
         else:
             name, more = _CUDA_NAMES.get(task.type, task.type), {"grid": task.shapes}
+            if shape.record_shapes:
+                more, dimensions = {}, {"Input Dims": [json.loads(f"[{task.shapes}]")]}
+                events.append(span("cpu_op", f"aten::{task.type}", task.launch - 1, 10, **dimensions))
         events.append(span("kernel", name, task.start, task.duration, correlation=number, **more))
     groups = [{"pg_name": group.name, "pg_desc": group.role, "ranks": group.ranks} for group in recording.groups]
     identity = {"rank": recording.rank, "world_size": shape.ranks, "pg_config": groups}
     return {"schemaVersion": 1, "distributedInfo": identity, "traceEvents": events}
 
 
+ALL_REDUCE_KERNELS = {
+    "nccl": "ncclDevKernel_Generic",
+    "rccl": "void rcclGenericKernel<2, false>(ncclDevKernelArgsStorage<4096ul>)",
+    "vllm": "void vllm::cross_device_reduce_2stage<__half, 8>(vllm::RankData*, vllm::RankSignals)",
+    "symmetric memory": "void (anonymous namespace)::multimem_all_reduce_kernel<c10::BFloat16, 16>(c10::BFloat16*)",
+    "nvshmem": "void barrier_on_stream_kernel_threadgroup<(threadgroup_t)1>(int, int)",
+    "unknown": "void inhouse::sum_over_peers<8>(float*)",
+}
 _CUDA_NAMES = {
     "GroupedMatmul": "void deep_gemm::grouped_gemm<128>()",
     "MoeDistributeDispatchV2": "void deep_ep::internode::dispatch<8>()",
