@@ -2,8 +2,8 @@
 
     python -m benchmarks.profiles_accuracy [ROUNDS]
 
-All faults but those of the labelled jobs are generated. No seed here was used in developing the method: after studying a run's misses,
-move FIRST_SEED on.
+All faults but those of the labelled jobs are generated. No seed here was used in developing the method:
+after studying a run's misses, move FIRST_SEED on.
 """
 
 import itertools

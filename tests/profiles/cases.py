@@ -41,7 +41,8 @@ class Targets(NamedTuple):
     """Time by name, for the ranks whose kernels are recorded."""
     links: list[tuple[int, int]]
     has_experts: bool
-    generated: bool = False
+    replicas: int = 0
+    """Of a generated job."""
 
     def single_faults(self):
         absent = {"slow kernel": not self.kernels, "slow link": not self.links, "hot experts": not self.has_experts}
@@ -49,7 +50,7 @@ class Targets(NamedTuple):
 
     def allows(self, scenario):
         if scenario in GENERATED_ONLY:
-            return self.generated
+            return self.replicas > (scenario == "uneven sequences")
         return scenario not in SINGLE_FAULTS or scenario in self.single_faults()
 
 
@@ -65,7 +66,7 @@ def generated_targets(shape):
         times[name] = times.get(name, 0) + time
     links = Simulation(small, Faults(), 0).links() if shape.level and shape.form != "kineto" else []
     ranks = list(range(shape.ranks))
-    return Targets(ranks, dict.fromkeys(ranks, times), links, bool(shape.experts), generated=True)
+    return Targets(ranks, dict.fromkeys(ranks, times), links, bool(shape.experts), shape.ranks // shape.tp // shape.pp)
 
 
 def real_targets(folder):

@@ -139,9 +139,13 @@ class Simulation:
 
     def _step(self):
         shape, everyone = self.shape, np.arange(self.shape.ranks)
+        lengths = np.ones((shape.micro_batches, shape.ranks // shape.pp // shape.tp))
+        if self.faults.sequences:
+            lengths += self.rng.exponential(self.faults.sequences, lengths.shape)
         for tick in range(shape.micro_batches + shape.pp - 1):
             busy = [stage for stage in range(shape.pp) if 0 <= tick - stage < shape.micro_batches]
             for stage in busy:
+                self.attention[self.stages[stage]] = lengths[tick - stage].repeat(shape.tp)
                 self._stage(stage)
             for stage in reversed(busy):
                 for group in self._groups("pp") if stage + 1 < shape.pp else ():
@@ -157,9 +161,6 @@ class Simulation:
 
     def _stage(self, stage):
         ranks = self.stages[stage]
-        if self.faults.sequences:
-            lengths = 1 + self.rng.exponential(self.faults.sequences, len(ranks) // self.shape.tp)
-            self.attention[ranks] = lengths.repeat(self.shape.tp)
         for _ in range(self.shape.layers):
             self._stall(ranks)
             for name, time in LAYER:

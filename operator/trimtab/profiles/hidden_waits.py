@@ -41,20 +41,23 @@ def _is_wait(start: Floats, end: Floats) -> bool:
     duration = end - start
     if not duration.size or np.ptp(duration, axis=0).mean() < thresholds.MIN_HIDDEN_WAIT:
         return False
-    if _ends_are_tied(start, end, duration):
+    calls = start.shape[1]
+    few, many = thresholds.WAIT_START_RATIOS
+    if _ends_are_tied(start, end, duration, many):
         return True
-    return start.shape[1] >= thresholds.MIN_ALIGNED_CALLS and _ends_are_tied(np.diff(start), np.diff(end), duration)
+    ratio = many if calls >= thresholds.MIN_ALIGNED_CALLS else few
+    return calls >= thresholds.MIN_ALIGNED_CALLS / 2 and _ends_are_tied(np.diff(start), np.diff(end), duration, ratio)
 
 
-def _ends_are_tied(start: Floats, end: Floats, duration: Floats) -> bool:
-    """Whether every rank ends with some other, and one such pair has starts much further apart than its ends."""
+def _ends_are_tied(start: Floats, end: Floats, duration: Floats, ratio: float) -> bool:
+    """Whether every rank ends with some other, and one such pair has starts `ratio` times further apart than its ends."""
     waits = False
     for row in range(len(end)):
         ends_apart, starts_apart, longer = (abs(times - times[row]).mean(axis=1) for times in (end, start, duration))
         together = ends_apart <= thresholds.END_JITTER
         if np.count_nonzero(together) < 2:
             return False
-        staggered = starts_apart > thresholds.WAIT_START_RATIO * ends_apart + _ROUNDING
+        staggered = starts_apart > ratio * ends_apart + _ROUNDING
         waits |= bool((together & staggered & (longer >= thresholds.MIN_HIDDEN_WAIT)).any())
     return waits
 

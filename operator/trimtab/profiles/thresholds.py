@@ -10,7 +10,7 @@ MIN_TIMED_TASKS = 5
 LONGEST_PAUSE = 600e6
 """A task that is further than this from the rest, and ten times their span, is mistimed."""
 EMPTY_STEP_SHARE, PARTIAL_STEP_SHARE = 0.1, 0.75
-"""Of the other steps' tasks: with fewer, any step counts as empty, and the last one as cut off."""
+"""With fewer tasks than that of the fullest step, a step is empty; than that of any other, the last is cut off."""
 LISTED_KERNEL_SHARE = 0.9
 """A kernel list that covers less of the profiler's own computing time is incomplete."""
 
@@ -61,10 +61,12 @@ EVEN_EXPERT_RATIO = 1.05
 HOT_RANK_SHARE = 0.25
 """A rank is named if its load beyond that is this share of the hottest rank's."""
 STAGE_RATIO = 1.1
-SEQUENCE_DEVIATION, SEQUENCE_STEP_SHARE = 0.05, 0.02
+SEQUENCE_DEVIATION, SEQUENCE_STEP_SHARE = 0.05, 0.01
 """How far a long kernel's calls must stray on half the ranks, where healthy ones do by 2%; and what that must cost."""
 SEQUENCE_CORRELATION, SEQUENCE_MIN_CALLS = 0.6, 12
-"""Between the two passes, or neighbouring layers, over at least so many calls of all ranks."""
+"""Between two kernels, such as the forward and the backward one, over at least so many calls of all ranks."""
+SEQUENCE_RUN_SHARE = 0.8
+"""Of attention's long calls, those that must be as long in the layer before or after."""
 
 # Against a baseline
 
@@ -94,11 +96,12 @@ CLOCK_DRIFT, MAX_CLOCK_DRIFT = 2e-4, 1000.0
 END_JITTER = 30.0
 """By how much they differ on average, at most."""
 MIN_ALIGNED_CALLS = 8
-"""Fewer calls cannot show, across different clocks, that ranks end together."""
+"""So many calls show, across different clocks, that ranks end together."""
 MIN_PAIRED_SHARE = 0.25
 """Two ranks are neighbours in a pipeline if so many of their transfers end together."""
-WAIT_START_RATIO, MIN_HIDDEN_WAIT = 3.0, 10.0
-"""An unknown kernel is a wait if its starts are that much further apart than its ends, and by at least this time."""
+WAIT_START_RATIOS = 10.0, 3.0
+"""An unknown kernel is a wait if its starts are that much further apart than its ends: over few calls, over many."""
+MIN_HIDDEN_WAIT = 10.0
 SHOWN_WAIT_SHARE = 0.1
 """Calls that hold less of the ranks' waiting, against the idle time before them, start only when all are ready."""
 

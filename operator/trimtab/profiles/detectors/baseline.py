@@ -55,16 +55,18 @@ def differences(before: Times, after: Times) -> list[TimeDifference]:
 
 def find_regressions(
     job: ProfiledJob, baseline: ProfiledJob, uneven: set[str], links: list[MeasuredLink], faults: list[Fault]
-) -> Iterator[Fault]:
+) -> list[Fault]:
     """What is slower than in `baseline`, beyond what the `faults` of single ranks explain."""
     times = compare_with_baseline(job, baseline, uneven)
-    yield from _slower_kernels(job, times, _losses(faults, FindingKind.SLOW_COMPUTE))
-    if not (job.has_step_marks and baseline.has_step_marks):  # the captures may be of any length
-        return
-    yield from _more_work(job, baseline, times)
-    yield from _more_idle_time(job, baseline, _losses(faults, FindingKind.HOST_BOUND, FindingKind.LATE_RANK))
-    absent = sum(fault.lost for fault in faults if fault.fix.absent_waits or fault.kind is FindingKind.SLOW_LINK)
-    yield from _slower_communication(job, baseline, links, absent)
+    found = list(_slower_kernels(job, times, _losses(faults, FindingKind.SLOW_COMPUTE)))
+    if job.has_step_marks and baseline.has_step_marks:  # or else the captures may be of any length
+        on_links = sum(fault.lost for fault in faults if fault.fix.absent_waits or fault.fix.transfers)
+        found += _more_work(job, baseline, times)
+        found += _more_idle_time(job, baseline, _losses(faults, FindingKind.HOST_BOUND, FindingKind.LATE_RANK))
+        found += _slower_communication(job, baseline, links, on_links)
+    for fault in found:
+        fault.job_wide = 2 * len(fault.ranks) > len(job.captures)
+    return found
 
 
 def _losses(faults: list[Fault], *kinds: FindingKind) -> Counter[int]:
@@ -103,7 +105,7 @@ def _slower_kernels(
         f"Compare the two runs' {ADVICE[job.platform].software}, driver and library versions, and their power caps "
         "and clocks."
     )
-    yield Fault(FindingKind.SLOW_COMPUTE, list(lost), lost[typical], cause, evidence, advice, Fix(savings), True)
+    yield Fault(FindingKind.SLOW_COMPUTE, list(lost), lost[typical], cause, evidence, advice, Fix(savings))
 
 
 def _more_work(
@@ -132,7 +134,6 @@ def _more_work(
         [f"In a step: {some([_grew(short(row.name), row.before, row.after) for row in kernels[:3]])}."],
         "Compare the two runs' batch sizes, sequence lengths, recomputation and fused kernels.",
         Fix([from_kernels(job, rank, time) for rank, time in grown.items()]),
-        job_wide=True,
     )
 
 
@@ -160,7 +161,6 @@ def _more_idle_time(job: ProfiledJob, baseline: ProfiledJob, explained: Counter[
             "Compare the two runs' data loading, CPU limits and affinity, logging and graph mode. A higher profiler "
             "level, or recording stacks, slows the host too.",
             Fix([from_idle_time(job, rank, time) for rank, time in lost.items()]),
-            job_wide=True,
         )
 
 
@@ -205,7 +205,7 @@ def _slower_communication(
             "Compare the two runs' nodes, and their communication library's version and settings; look for other "
             f"traffic on the fabric, and {ADVICE[job.platform].check_links}."
         )
-    yield Fault(kind, ranks, lost, cause, evidence, advice, Fix(transfers=transfers), job_wide=True)
+    yield Fault(kind, ranks, lost, cause, evidence, advice, Fix(transfers=transfers))
 
 
 def _traffic(job: ProfiledJob, links: list[MeasuredLink]) -> tuple[float, dict[str, float]]:

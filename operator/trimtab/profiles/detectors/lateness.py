@@ -162,8 +162,8 @@ def find_stage_imbalance(job: ProfiledJob, faults: list[Fault]) -> Iterator[Faul
             work[heaviest] - even,
             f"The pipeline stage of {name_ranks(by_stage[heaviest])} has the most work; no card is to blame.",
             [
-                f"It computes {duration(work[heaviest])} a step, and that of {name_ranks(by_stage[lightest])} "
-                f"{duration(work[lightest])}.",
+                f"It computes {duration(work[heaviest])} a step, against {duration(work[lightest])} "
+                f"in the stage of {name_ranks(by_stage[lightest])}.",
                 f"The lighter stage waits {duration(waited)} a step in pipeline transfers.",
             ],
             "Move layers from that stage to a lighter one. The last stage also holds the output layer and the loss, "

@@ -48,7 +48,7 @@ def find_uneven_kernels(job: ProfiledJob) -> list[UnevenKernel]:
         varying = sorted(_varying_kernels(job, ranks), key=lambda kernel: -kernel.duration.sum())
         if _repeats(varying[:_MAX_CORRELATED]):
             found += varying
-    return found if _lost(job, found) > thresholds.SEQUENCE_STEP_SHARE * job.step_time else []
+    return found
 
 
 def _varying_kernels(job: ProfiledJob, stage: list[int]) -> Iterator[UnevenKernel]:
@@ -70,11 +70,17 @@ def _varying_kernels(job: ProfiledJob, stage: list[int]) -> Iterator[UnevenKerne
             relative = ratio / np.median(paces, axis=0)[:, None]
         else:
             relative = ratio / np.median(ratio, axis=1, keepdims=True)
-        deviating = np.count_nonzero(abs(relative - 1).mean(axis=1) > thresholds.SEQUENCE_DEVIATION)
-        swinging = np.count_nonzero(relative.std(axis=1) > thresholds.SEQUENCE_DEVIATION)
-        if max(deviating, swinging) >= max(2, len(ranks) / 2) and (is_attention(name) or not _same_shapes(lists)):
+        if _varies(relative) and (is_attention(name) or not _same_shapes(lists)):
             start, times = np.array([own.start for own in lists]), np.array([own.duration for own in lists])
             yield UnevenKernel(name, ranks, start + times / 2, times, relative)
+
+
+def _varies(relative: Floats) -> bool:
+    """Whether half the ranks of [ranks, calls] stray, and not all by one steady factor, as a slow kernel would."""
+    straying = relative[
+        np.maximum(abs(relative - 1).mean(axis=1), relative.std(axis=1)) > thresholds.SEQUENCE_DEVIATION
+    ]
+    return len(straying) >= max(2, len(relative) / 2) and bool(straying.std() > thresholds.SEQUENCE_DEVIATION)
 
 
 def _same_shapes(lists: list[KernelList]) -> bool:
@@ -85,9 +91,18 @@ def _same_shapes(lists: list[KernelList]) -> bool:
 
 def _repeats(kernels: list[UnevenKernel]) -> bool:
     """Whether long calls come together: in two kernels, or in consecutive calls of an attention kernel."""
-    pairs = [(one.relative, other.relative) for one, other in combinations(kernels, 2)]
-    pairs += [(one.relative[:, 1:], one.relative[:, :-1]) for one in kernels if is_attention(one.name)]
-    return any(_correlation(*pair) > thresholds.SEQUENCE_CORRELATION for pair in pairs)
+    correlations = (_correlation(one.relative, other.relative) for one, other in combinations(kernels, 2))
+    if any(correlation > thresholds.SEQUENCE_CORRELATION for correlation in correlations):
+        return True
+    return any(is_attention(one.name) and _comes_in_runs(one.relative) for one in kernels)
+
+
+def _comes_in_runs(relative: Floats) -> bool:
+    """Whether nearly every call of [ranks, calls] that strays has a neighbour that strays as far."""
+    level = np.pad(abs(np.diff(np.log(relative))) < 2 * thresholds.SEQUENCE_DEVIATION, ((0, 0), (1, 1)))
+    straying = abs(relative - 1) > 2 * thresholds.SEQUENCE_DEVIATION
+    in_runs = np.count_nonzero((level[:, :-1] | level[:, 1:])[straying])
+    return bool(in_runs > thresholds.SEQUENCE_RUN_SHARE * straying.sum())
 
 
 def _correlation(one: Floats, other: Floats) -> float:
@@ -110,15 +125,14 @@ def _lost(job: ProfiledJob, kernels: list[UnevenKernel]) -> float:
 
 
 def find_sequence_imbalance(job: ProfiledJob, kernels: list[UnevenKernel]) -> Iterator[Fault]:
-    if not kernels:
+    if (lost := _lost(job, kernels)) <= thresholds.SEQUENCE_STEP_SHARE * job.step_time:
         return
-    ranks = sorted({rank for kernel in kernels for rank in kernel.ranks})
     worst = max(kernels, key=lambda kernel: kernel.surplus.clip(0).sum())
     longest = {worst.ranks[row] for row in worst.duration.argmax(axis=0).tolist()}
     yield Fault(
         FindingKind.SEQUENCE_IMBALANCE,
-        ranks,
-        _lost(job, kernels),
+        list(job.captures),
+        lost,
         "The ranks get batches of uneven work, as from uneven sequence lengths; no card is to blame.",
         [
             f"{short(worst.name)} takes {duration(float(np.median(worst.duration)))} in the median call and up to "

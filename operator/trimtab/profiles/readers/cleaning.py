@@ -61,7 +61,7 @@ def _keep_whole_steps(capture: Capture) -> None:
     begin, end = np.array([marks[name] for name in names]).T
     launched = launches.launch_times(start)
     choices = (_whole_step_of(times, begin, end[-1]) for times in (np.where(launched > 0, launched, start), start))
-    step = max(choices, key=lambda step: np.count_nonzero(step >= 0))
+    step = max(choices, key=lambda step: (np.count_nonzero(step >= 0), -len(np.unique(step))))
     if not len(inside := np.flatnonzero(step >= 0)):
         capture.steps = frozenset(names)
         return
@@ -80,7 +80,7 @@ def _whole_step_of(times: Floats, begin: Floats, end: float) -> Indexes:
     """Each task's step; -1 outside the marks, and in a step that is all but empty or was cut off."""
     step = np.where(times <= end, np.searchsorted(begin - _ROUNDING, times, side="right") - 1, -1)
     counts = np.bincount(step[step >= 0], minlength=len(begin))
-    whole = counts > thresholds.EMPTY_STEP_SHARE * np.median(counts[counts > 0] if counts.any() else 0)
+    whole = counts > thresholds.EMPTY_STEP_SHARE * counts.max()
     if len(places := np.flatnonzero(whole)) > 1:
         whole[places[-1]] = counts[places[-1]] >= thresholds.PARTIAL_STEP_SHARE * counts[places[:-1]].min()
     return np.where((step >= 0) & whole[step], step, -1)

@@ -102,7 +102,7 @@ def _collectives(job: ProfiledJob) -> list[tuple[str, ...]]:
                 f"{short(operation)}, {group.name}",
                 name_ranks(group.ranks),
                 f"{len(own.calls):,}",
-                _size(float(megabytes)) if megabytes else "",
+                _size(float(megabytes)) if megabytes else "-",
                 duration(transfer / job.steps),
                 f"rank {last}" if waited else "",
                 duration(waited / job.steps),
