@@ -50,7 +50,7 @@ def _is_wait(start: Floats, end: Floats) -> bool:
 
 
 def _ends_are_tied(start: Floats, end: Floats, duration: Floats, ratio: float) -> bool:
-    """Whether every rank ends with some other, and one such pair has starts `ratio` times further apart than its ends."""
+    """Whether every rank ends with some other, and one such pair starts `ratio` times further apart."""
     waits = False
     for row in range(len(end)):
         ends_apart, starts_apart, longer = (abs(times - times[row]).mean(axis=1) for times in (end, start, duration))

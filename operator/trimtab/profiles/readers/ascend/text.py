@@ -22,6 +22,7 @@ _MSPROF_COLUMNS = {"Op Name": "Name", "OP Type": "Type", "Task Start Time": "Sta
 """msprof's op_summary.csv is the same table under other headings."""
 _SUM = re.compile(r"|(grand |sub)?total|sum|mean|average|count|合计|总计|平均值?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"(0|\d{4,}),\d+|\d+,(\d{1,2}|\d{4,})")
+_THREE_DECIMALS = re.compile(r"^(\d{1,3}),(\d{3})$")
 _PADDED = re.compile(r", | ,|^,*$")
 _NUMBER_OR_ABSENT = re.compile(r"[\d.]*|N/A")
 _ROUNDED_START = re.compile(r"\d[.,]\d{1,12}[eE]\+\d\d")
@@ -150,7 +151,7 @@ def _entries(document: dict[str, Any]) -> Iterator[tuple[str, str, Any]]:
 def _times(table: Columns, column: str) -> Floats:
     cells = table.text(column)
     if "," in "".join(cells) and any(map(_DECIMAL_COMMA.fullmatch, cells)):  # then 53,841 is no thousands either
-        table = replace(table, cells={column: [c if "." in c else c.replace(",", ".") for c in cells]})
+        table = replace(table, cells={column: [_THREE_DECIMALS.sub(r"\1.\2", cell) for cell in cells]})
     values = table.numbers(column)
     if len(wrong := np.flatnonzero((values < 0) | (values >= LONGEST_TIME))):
         line, value = table.lines[wrong[0]], table.text(column)[wrong[0]]
