@@ -8,7 +8,7 @@ import numpy as np
 
 from trimtab.api.base import seconds
 from trimtab.api.placement.rollout import LiveRollout, Rollout
-from trimtab.api.placement.spec import Engine, InstanceTopology, Phase, Solver
+from trimtab.api.placement.spec import DEFAULT_WINDOW, Engine, InstanceTopology, Phase, Solver
 from trimtab.api.placement.summary import revision_of
 from trimtab.common.errors import InputError
 from trimtab.common.reading import read_bytes
@@ -38,7 +38,7 @@ class FollowOptions:
     """What the plugin's report does not tell."""
 
     pace: LiveRollout = field(default_factory=LiveRollout)
-    window: str = "30m"
+    window: str = DEFAULT_WINDOW
     solver: Solver = field(default_factory=Solver)
     hardware: str = "a2"
     nodes: int | None = None
