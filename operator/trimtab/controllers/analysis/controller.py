@@ -74,7 +74,8 @@ def _is_only_checking_again(context: ReconcileContext[ProfileAnalysis]) -> bool:
 
 def _note_result(context: ReconcileContext[ProfileAnalysis], before: AnalysisStatus) -> None:
     summary = context.resource.status.summary
-    if not summary or summary == before.summary:
+    noted = before.history[-1].capture_id if before.history else None
+    if not summary or (summary == before.summary and summary.capture_id == noted):
         return
     suspects = suspects_of(summary, lambda: context.client.list(POD, context.key.namespace), before.history or [])
     history = extended(before.history or [], summary, suspects, context.now) if summary.capture_id else None

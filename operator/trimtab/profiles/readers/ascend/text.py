@@ -21,7 +21,7 @@ _DETAILS = ("Type", "Input Shapes", "Input Data Types", "Output Shapes")
 _MSPROF_COLUMNS = {"Op Name": "Name", "OP Type": "Type", "Task Start Time": "Start Time", "Task Duration": "Duration"}
 """msprof's op_summary.csv is the same table under other headings."""
 _SUM = re.compile(r"|(grand |sub)?total|sum|mean|average|count|合计|总计|平均值?", re.IGNORECASE)
-_DECIMAL_COMMA = re.compile(r"(0|\d{4,}),\d+|\d+,(\d{1,2}|\d{4,})")
+_DECIMAL_COMMA = re.compile(r"(0|\d{4,}|.*\d[.\s]\d{3}),\d+|\d+,(\d{1,2}|\d{4,})")
 _THREE_DECIMALS = re.compile(r"^(\d{1,3}),(\d{3})$")
 _PADDED = re.compile(r", | ,|^,*$")
 _NUMBER_OR_ABSENT = re.compile(r"[\d.]*|N/A")
