@@ -40,6 +40,7 @@ _RUNS = {
     "simulate --flows": "simulate -g 16 --flows {root}/examples/simai/incast.txt -v 1 -o {out}",
     "collective": "collective all-reduce --hardware h100 --ranks 16 --bytes 1M",
     "diagnose": "diagnose {scratch}/traces -o {out}",
+    "diagnose --baseline": "diagnose {scratch}/traces --baseline {scratch}/traces --compare 4 5 -o {out}",
     "run": "run -f {root}/examples/simulation/gpt-175b.yaml -o {out}",
 }
 
