@@ -11,4 +11,5 @@ spec:
     volume: {claimName: hotness, path: sglang}
   topology: {hardware: h100, devices: 16}
   redundantExperts: 16
+  solver: {split: Nearest} # with an all-to-all backend, a rank sends to its nearest replica
   rollout: {strategy: Restart}

@@ -106,6 +106,16 @@ def test_sglang_loads_the_table_and_dispatches_as_predicted(place):
     assert predicted["after"] + 0.02 < dynamic < static
 
 
+def test_a_table_for_the_nearest_replica_does_better_under_sglang_s_all_to_all_backend(place):
+    flags = {"ep_dispatch_algorithm": "dynamic", "moe_a2a_backend": "deepep"}
+    _, even = place("--engine", "sglang")
+    path, predicted = place("--engine", "sglang", "--split", "nearest")
+    real = sglang_imbalance(path, **flags)
+    print(even, predicted, f"{real=:.4f}")
+    assert real == pytest.approx(predicted["after"], abs=0.005)
+    assert real < even["nearestReplica"]
+
+
 def test_vllm_loads_the_table_and_dispatches_as_predicted(place):
     from vllm.distributed.eplb import eplb_state, initial_placement
 
