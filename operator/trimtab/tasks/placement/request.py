@@ -124,7 +124,8 @@ def layout_for(request: Request, hotness: Hotness) -> tuple[TableLayout, list[st
         )
     slots = _slots_per_device(request, hotness.experts, routed)
     layers, dense, draft, warnings = _rows(request, hotness)
-    warnings += request.adapter.version_warnings(request.engine_version, request.name("engineVersion"))
+    if not isinstance(request.rebalance, LiveRollout):  # they are about the loader that the plugin stands in for
+        warnings += request.adapter.version_warnings(request.engine_version, request.name("engineVersion"))
     layout = TableLayout(
         engine=str(request.engine),
         engine_version=request.engine_version,
