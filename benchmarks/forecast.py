@@ -1,9 +1,9 @@
-"""How close the forecast and the lower bound come to the truth, and what SGLang's static dispatch costs."""
+"""How close the held-out figure and the lower bound come to the truth."""
 
 import numpy as np
 
 from benchmarks import support
-from trimtab.api.placement.spec import Algorithm, Engine, InstanceTopology, Solver, Split
+from trimtab.api.placement.spec import Algorithm, InstanceTopology, Solver, Split
 from trimtab.engines.adapter import Dispatch
 from trimtab.hotness.generated import generate
 from trimtab.hotness.model import Hotness
@@ -12,7 +12,7 @@ from trimtab.tasks.placement.context import PlacementContext
 from trimtab.tasks.placement.planning import plan
 from trimtab.tasks.placement.request import Request
 
-HEADINGS = ("Case", "Windows", "Bound", "Fitted", "Forecast", "Later", "Later, static", "Later, static, spread")
+HEADINGS = ("Case", "Windows", "Bound", "Fitted", "Held out", "Later")
 
 
 def cases():
@@ -24,17 +24,12 @@ def cases():
 
 
 def row(name, fit, later, devices, redundant):
-    plans = []
-    for split in (Split.EVEN, Split.ENGINE):
-        solver = Solver(algorithm=Algorithm.LEVEL1, split=split)
-        request = Request(InstanceTopology(devices=devices), Engine.SGLANG, redundant, solver=solver)
-        context = PlacementContext.of(request, Hotness(np.rint(fit).astype(np.int64)))
-        plans.append(plan(context))
-    even, spread = (made.detail.slots for made in plans)
-    said = plans[0].summary.imbalance
-    tables = ((even, Dispatch.EVEN), (even, Dispatch.NEAREST), (spread, Dispatch.NEAREST))
-    truth = [score(later, slots, context.group, dispatch).imbalance for slots, dispatch in tables]
-    figures = (said.lower_bound, said.after, said.held_out, *truth)
+    solver = Solver(algorithm=Algorithm.LEVEL1, split=Split.EVEN)
+    request = Request(InstanceTopology(devices=devices), redundant_experts=redundant, solver=solver)
+    context = PlacementContext.of(request, Hotness(np.rint(fit).astype(np.int64)))
+    made = plan(context)
+    said, truth = made.summary.imbalance, score(later, made.detail.slots, context.group, Dispatch.EVEN).imbalance
+    figures = (said.lower_bound, said.after, said.held_out, truth)
     return (name, len(fit), *(f"{figure:.3f}" if figure else "too few windows" for figure in figures))
 
 

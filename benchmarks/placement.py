@@ -6,6 +6,7 @@ from benchmarks.placement_support import cases, imbalance
 from benchmarks.support import print_table
 from trimtab.api.placement.spec import Algorithm
 from trimtab.engines.adapter import Dispatch
+from trimtab.placement.eplb import eplb_table
 from trimtab.placement.solve import solve
 
 
@@ -36,10 +37,35 @@ def rows(dispatch):
         yield (f"**{name}**", "", *(f"**{value:.2f}**" for value in values), "")
 
 
+def nearest_rows():
+    for name in ("dsr1-ep32", "dsv3-mixed-ep64"):
+        case = cases()[name]
+        splits = (Dispatch.EVEN, Dispatch.NEAREST)
+        ours = [solve(case.problem(case["fit"], dispatch), Algorithm.LEVEL2).table for dispatch in splits]
+        peers = [
+            imbalance(case["later"], case[key], Dispatch.NEAREST) for key in case.arrays if key.startswith("peer:")
+        ]
+        figures = [min(peers), *(imbalance(case["later"], table, Dispatch.NEAREST) for table in ours)]
+        yield name, *(f"{figure:.3f}" for figure in figures)
+
+
+def eplb_rows():
+    """Equal loads may be dealt in another order, so the tables are compared by what they achieve."""
+    for case in cases().values():
+        totals, theirs = case["fit"].sum(axis=0), case["peer:deepseek-eplb"]
+        ours = eplb_table(totals, *theirs.shape[1:])
+        same = np.array_equal(*(np.sort(table.reshape(len(table), -1)) for table in (ours, theirs)))
+        yield case.name, "yes" if same else "NO", *(f"{imbalance(totals[None], t):.5f}" for t in (ours, theirs))
+
+
 def main():
     header = ["Case", "Best quick peer", "Level 1 (ratio)", "Level 2 (ratio)", "4 layers: Level 2 / msit level 2"]
     print_table("Replicas sharing evenly", header, rows(Dispatch.EVEN))
     print_table("Replicas chosen as MindIE does", header, rows(Dispatch.RANK_MODULO))
+    header = ["Case", "Best quick peer", "Level 2 for an even split", "Level 2 for Nearest"]
+    print_table("Each rank sending to its nearest replica, 8 ranks a node", header, nearest_rows())
+    header = ["Case", "Same replica counts", "Our EPLB", "DeepSeek's code"]
+    print_table("The EPLB baseline, on the totals that it was given", header, eplb_rows())
 
 
 if __name__ == "__main__":

@@ -7,10 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.placement_support import cases, slot_loads, vllm_ascend_policy
+from benchmarks.placement_support import cases, vllm_ascend_policy
 from benchmarks.support import TRIMTAB, measure, print_table
+from trimtab.api.placement.rollout import LiveRollout
 from trimtab.api.placement.spec import Algorithm
 from trimtab.placement.solve import solve
+
+MOVE_COST = LiveRollout().move_cost_percent / 100
 
 
 def many_windows(counts, windows):
@@ -18,6 +21,13 @@ def many_windows(counts, windows):
     random = np.random.default_rng(0)
     blends = random.dirichlet(np.full(len(counts), 0.3), windows)
     return random.poisson(np.tensordot(blends, counts / 30, 1)).astype(np.int32)
+
+
+def drifting_windows(counts, windows):
+    """Likewise, but the blend takes a random walk."""
+    random = np.random.default_rng(0)
+    blends = np.exp(random.normal(0, 0.1, (windows, len(counts))).cumsum(axis=0))
+    return random.poisson(np.tensordot(blends / blends.sum(axis=1, keepdims=True), counts / 30, 1)).astype(np.int32)
 
 
 def best_of_three(*calls):
@@ -30,19 +40,30 @@ def best_of_three(*calls):
     return times[1:].min(axis=0)
 
 
-def beside_flashlb(case, counts):
-    flashlb, problem = vllm_ascend_policy("policy_flashlb"), case.problem(counts)
-    live = case["peer:flashlb"]
-    loads, config = slot_loads(counts, live).round().astype(np.int32), flashlb.FlashLBConfig
+def beside_flashlb(name, problem):
+    flashlb, counts = vllm_ascend_policy("policy_flashlb"), problem.counts
+    config = flashlb.FlashLBConfig
     shape = (problem.devices * problem.slots, problem.devices, config.z_score, config.depth, config.width)
     merged = counts.reshape(min(len(counts), config.sample_size), -1, *counts.shape[1:]).sum(axis=1) + 1
-    ours, search, policy = best_of_three(
+    ours, search = best_of_three(
         lambda: solve(problem, Algorithm.LEVEL1),
         lambda: [flashlb.FlashTree(layer, *shape).optimize_balanceness() for layer in merged.swapaxes(0, 1)],
-        lambda: flashlb.FlashLB().rebalance_experts(live, loads),
     )
-    cells = ["{:.2f} ({:.2f})".format(*times) for times in (ours, search, policy)]
-    return len(counts), *cells, f"{ours[0] / search[0]:.2f}"
+    return (
+        name,
+        *("{:.3f} ({:.3f})".format(*times) for times in (ours, search)),
+        "{:.2f} ({:.2f})".format(*ours / search),
+    )
+
+
+def problems(case):
+    yield "6 windows", case.problem(case["fit"])
+    yield "512 windows", case.problem(many_windows(case["fit"], 512))
+    drifting, live = drifting_windows(case["fit"], 72), None
+    for end in (48, 56, 64, 72):  # the live loop, once it has settled
+        problem = case.problem(drifting[end - 48 : end], previous=live, horizon=8, move_cost=MOVE_COST)
+        live = solve(problem, Algorithm.LEVEL1).table
+    yield "A live re-solve from 48 windows", problem
 
 
 def command(name, counts, devices, redundant, algorithm):
@@ -68,8 +89,8 @@ def main():
     case = cases()["dsv3-mixed-ep64"]
     print_table(
         "Level 1 and FlashLB at 58 x 256 on 64 devices: wall seconds (CPU seconds)",
-        ["Windows", "Level 1", "FlashLB's search alone", "FlashLB's whole policy", "Level 1 / search"],
-        (beside_flashlb(case, counts) for counts in (case["fit"], many_windows(case["fit"], 512))),
+        ["Problem", "Level 1", "FlashLB's search alone", "Ratio"],
+        (beside_flashlb(*named) for named in problems(case)),
     )
     header = ["Algorithm", "Windows x layers x experts", "Devices", "Wall seconds (CPU seconds)", "Peak MiB"]
     print_table("Whole `trimtab place` commands", header, commands(case["fit"]))

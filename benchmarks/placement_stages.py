@@ -14,6 +14,7 @@ from trimtab.placement.search.construction import fill
 from trimtab.placement.search.exact import replace_devices
 from trimtab.placement.search.multistart import Deadline, LayerSearch
 from trimtab.placement.search.placer import LayerPlacer
+from trimtab.placement.search.replicas import replica_rule
 from trimtab.placement.search.scenarios import seen_traffic
 from trimtab.placement.search.state import initial_state
 from trimtab.placement.solve import precompile, solve
@@ -28,7 +29,7 @@ def searcher(parameters):
 def with_cp_sat(layer, table):
     """Two large-neighbourhood steps: the busiest device and three light ones, refilled for the windows seen."""
     for step in range(2):
-        order = np.argsort(initial_state(layer, table).load[:, :-1].max(axis=1)).tolist()
+        order = np.argsort(initial_state(layer, table).load[:, : len(layer.traffic.weights)].max(axis=1)).tolist()
         table = replace_devices(layer, table, sorted([order[-1], *order[3 * step : 3 * step + 3]]), LEVEL2.exact_work)
     return table
 
@@ -36,16 +37,17 @@ def with_cp_sat(layer, table):
 def stages(problem, index):
     """Each stage's name and table for one layer."""
     quick, deep = (
-        LayerPlacer(problem, index, Algorithm.LEVEL2, searcher(parameters)).layer for parameters in (LEVEL1, LEVEL2)
+        LayerPlacer(problem, index, Algorithm.LEVEL2, searcher(parameters), replica_rule(problem, parameters)).layer
+        for parameters in (LEVEL1, LEVEL2)
     )
     windows = problem.counts[:, index].astype(float)
     summed = quick._replace(traffic=seen_traffic(windows.sum(axis=0, keepdims=True), problem.devices))
     seen = quick._replace(traffic=seen_traffic(windows, problem.devices))
     yield "Replicate and deal out", fill(quick)
-    yield "Anneal on the windows' sum", searcher(LEVEL1).cold_start(summed)
-    yield "Anneal on the windows seen", searcher(LEVEL1).cold_start(seen)
-    yield "Anneal on the traffic to expect (Level 1)", searcher(LEVEL1).cold_start(quick)
-    yield "More starts and rounds (Level 2)", (table := searcher(LEVEL2).cold_start(deep))
+    yield "Anneal on the windows' sum", searcher(LEVEL1).cold_start(summed).table
+    yield "Anneal on the windows seen", searcher(LEVEL1).cold_start(seen).table
+    yield "Anneal on the traffic to expect (Level 1)", searcher(LEVEL1).cold_start(quick).table
+    yield "More starts and rounds (Level 2)", (table := searcher(LEVEL2).cold_start(deep).table)
     yield "Then CP-SAT on the worst devices", with_cp_sat(seen, table)
 
 

@@ -28,11 +28,14 @@ class Case:
     def problem(self, counts, dispatch=Dispatch.EVEN, **fields):
         devices = int(self["devices"])
         slots = (counts.shape[2] + int(self["redundant"])) // devices
-        return Problem(counts, devices, slots, devices if dispatch is Dispatch.RANK_MODULO else None, **fields)
+        if dispatch is Dispatch.NEAREST:
+            nodes = group_of(devices).nodes
+            fields |= {"nodes": nodes, "node_senders": np.bincount(nodes)}
+        return Problem(counts, devices, slots, None if dispatch is Dispatch.EVEN else devices, **fields)
 
 
-def cases():
-    paths = sorted(reference_data("placement-cases").glob("*.npz"))
+def cases(subject="placement-cases"):
+    paths = sorted(reference_data(subject).glob("*.npz"))
     return {path.stem: Case(path.stem, dict(np.load(path))) for path in paths}
 
 

@@ -169,3 +169,22 @@ def test_bad_input_gives_one_message_and_leaves_the_last_table(place, tmp_path, 
     assert (done.exit_code, done.stdout) == (2, "")
     assert message in done.stderr
     assert (tmp_path / NAME).read_text() == "last good"
+
+
+def test_no_device_takes_more_new_experts_than_allowed(place, tmp_path):
+    previous = save_table(tmp_path / "old.json", [BLOCKS, BLOCKS])
+    assert place("--previous", previous, "--max-moved-per-device", 1).exit_code == 0
+    assert (np.array(rows((tmp_path / NAME).read_bytes())) != BLOCKS).sum(axis=2).max() == 1
+    assert (
+        "passes --max-moved-per-device"
+        in place("--previous", previous, "--max-moved-per-device", 1, "--redundant", 8).stderr
+    )
+
+
+def test_a_horizon_plans_for_the_present(trimtab, tmp_path):
+    before, after = np.repeat(skewed(windows=1), 28, axis=0), np.repeat(skewed(windows=1)[..., ::-1], 4, axis=0)
+    traffic = save_counts(tmp_path / "changed.npz", np.concatenate([before, after]))
+    done = trimtab("place", traffic, "--devices", 4, "--redundant", 4, "--horizon", 4, "-o", tmp_path, "--json")
+    summary = json.loads(done.stdout)
+    assert (summary["traffic"]["windows"], summary["traffic"]["forecastFrom"]) == (4, 32)
+    assert summary["imbalance"]["after"] < 1.05

@@ -231,3 +231,34 @@ def test_a_user_who_gave_no_redundancy_is_told_when_that_is_what_limits_the_tabl
     counts[..., 0] = 100_000
     assert "Set spec.redundantExperts" in place(counts).warnings[0]
     assert place(counts, redundantExperts=0).warnings == ()
+
+
+def test_one_window_is_warned_of(place):
+    assert "One window" in place(skewed(windows=1), redundantExperts=4).warnings[0]
+
+
+def test_deepseeks_method_is_the_baseline_in_the_headline(place):
+    summary = place(skewed(), redundantExperts=4).summary
+    assert summary.imbalance.after < summary.imbalance.eplb < summary.imbalance.before
+    assert f"{summary.imbalance.eplb:.3f} with DeepSeek's EPLB" in summary.headline()
+
+
+def test_the_bound_obeys_mindies_rule_on_expert_0_and_names_it(place):
+    result = place(np.array([[[3800, 3400, 3000, 7100, 3700, 2500, 17900, 11600]]]), 64)
+    assert result.summary.imbalance.lower_bound == result.summary.imbalance.after == round(3800 * 64 / 53000, 4)
+    assert "replica of expert 0" in result.warnings[-1]
+
+
+def test_the_tensor_parallel_size_counts_only_where_the_engines_rule_has_it(place):
+    def made(version, size):
+        spec = {"engine": "VLLMAscend", "engineVersion": version, "topology": {"tensorParallel": size}}
+        return place(skewed(), 8, redundantExperts=8, **spec)
+
+    assert made("0.23.0", 4).summary.imbalance != made("0.23.0", 1).summary.imbalance
+    assert made("0.18.0", 4).summary == made("0.18.0", 1).summary
+    assert "tensorParallel is ignored" in made("0.18.0", 4).warnings[0]
+
+
+def test_rebalance_is_named_when_live_sets_it_aside(place):
+    result = place(skewed(), redundantExperts=4, rollout={"strategy": "Live"}, rebalance={"minGainPercent": 9})
+    assert "spec.rebalance is ignored" in result.warnings[-1]

@@ -62,11 +62,14 @@ class SolverParameters(NamedTuple):
     """A layer this small has too few tables to fit noise with, so it is placed for exactly the windows seen."""
     tiny_windows: int = 256
 
-    draw_variance: float = 1.0
-    """Under nearest dispatch, senders with no replica on their node each draw one. This much of the variance counts."""
+    draw_variance: float = 0.15
+    """Under nearest dispatch, senders with no replica on their node may each draw one for good (SGLang's `static`),
+    or for every token (`dynamic`). With this share of the former's variance, a table suits both."""
+    spread_allowance: float = 0.01
+    """The imbalance under an even split that is given up for a table which suits nearest dispatch too."""
 
     # The work on each layer
-    work: float = 1.4e7
+    work: float = 8e6
     """In slots times scenarios scanned."""
     depth: int = 2
     """Scales the work on layers too small to use all of it."""

@@ -32,8 +32,8 @@ def fill_fewest_replicas(layer: LayerProblem) -> Ints | None:
     return _try_to_fill(layer._replace(max_replicas=np.minimum(enough, layer.max_replicas)))
 
 
-def fill_hot_experts_by_node(layer: LayerProblem) -> Ints | None:
-    """Put all replicas of each very hot expert on one node, if there is such an expert and that is possible.
+def pin_hot_experts(layer: LayerProblem) -> LayerProblem | None:
+    """The layer with each very hot expert pinned to a node, if there is such an expert and that is possible.
 
     Under nearest dispatch, a replica takes a whole node's senders unless its node has all the others too.
     """
@@ -41,7 +41,8 @@ def fill_hot_experts_by_node(layer: LayerProblem) -> Ints | None:
     hot = np.flatnonzero((need > 0.8 * nodes) & (layer.pinned_node == ANY_NODE))
     pinned = layer.pinned_node.copy()
     pinned[hot[np.argsort(-need[hot], kind="stable")]] = np.arange(len(hot)) % nodes
-    return _try_to_fill(layer._replace(pinned_node=pinned)) if hot.size else None
+    layer = layer._replace(pinned_node=pinned)
+    return layer if hot.size and _try_to_fill(layer) is not None else None
 
 
 def repair(layer: LayerProblem, previous: Ints) -> Ints:

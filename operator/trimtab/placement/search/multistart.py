@@ -1,15 +1,17 @@
 """Spends a layer's budget of work: several starts, each annealed, and rounds of refinement of the best."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from trimtab.common.errors import InputError
 from trimtab.placement.parameters import Cooling, SolverParameters
 from trimtab.placement.problem import Ints
 from trimtab.placement.search.annealing import MoveCost, RatedTable, anneal, metropolis
-from trimtab.placement.search.construction import fill, fill_fewest_replicas, fill_hot_experts_by_node
-from trimtab.placement.search.layer import NEAREST, LayerProblem
+from trimtab.placement.search.construction import fill, fill_fewest_replicas, pin_hot_experts
+from trimtab.placement.search.layer import EVEN, LayerProblem
 from trimtab.placement.search.state import SearchState, initial_state
 
 FREE_MOVES = MoveCost()
@@ -45,7 +47,16 @@ class LayerSearch:
         return int(max(min(affordable, self.parameters.depth * (size**3 / 40 + 100)), 3 * size))
 
     def cold_start(self, layer: LayerProblem, share: float = 1.0) -> RatedTable:
-        """Build a table from nothing with this share of the budget: the best of several starts, refined."""
+        """Build a table from nothing with this share of the budget."""
+        best = self._best_of_starts(layer, share)
+        if layer.rule.spread and (pinned := pin_hot_experts(layer)):
+            with suppress(InputError):  # another margin may not fit the pins
+                found = self._best_of_starts(pinned, share / 2)
+                allowance = self.parameters.spread_allowance if layer.rule.kind == EVEN else 0.0
+                best = found if found.expected_peak < best.expected_peak + allowance else best
+        return best
+
+    def _best_of_starts(self, layer: LayerProblem, share: float) -> RatedTable:
         budget = share * self.scans(layer)
         starts = min(self.parameters.starts, 1 + int(budget / self.parameters.least_scans))
         rounds = starts - 1
@@ -55,8 +66,6 @@ class LayerSearch:
             if found and self.deadline.passed():
                 break
             found.append(self._start(layer, fill(layer, margin), scans))
-        if layer.rule.kind == NEAREST and (table := fill_hot_experts_by_node(layer)) is not None:
-            found.append(self._start(layer, table, scans))
         if len(found[0].table) > len(layer.pinned_node) and (table := fill_fewest_replicas(layer)) is not None:
             found.append(self._anneal(layer, initial_state(layer, table), self.parameters.first_anneal, 0.15 * scans))
         best = min(found, key=lambda one: one.expected_peak)
