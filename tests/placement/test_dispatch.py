@@ -66,9 +66,9 @@ def test_a_table_for_the_real_rule_beats_one_for_an_even_split(dispatch, tensor_
 
 
 def test_an_expert_that_needs_more_replicas_than_there_are_nodes_gets_one_node():
-    counts = np.full((1, 1, 32), 100)
-    counts[..., 0] = 1400  # five devices' worth
-    problem, group = setup(counts, 16, 4, Dispatch.NEAREST, node_size=8)
+    counts = np.full((1, 1, 40), 100)
+    counts[..., 0] = 1800  # five devices' worth
+    problem, group = setup(counts, 16, 3, Dispatch.NEAREST, node_size=8)
     (rows,) = table = solve(problem, Algorithm.LEVEL1).table
     assert len(set(group.nodes[(rows == 0).any(axis=1)])) == 1
-    assert score(counts, table, group, Dispatch.NEAREST).imbalance < 1.25
+    assert score(counts, table, group, Dispatch.NEAREST).imbalance < 1.5  # a replica on each node would give 3.1

@@ -1,6 +1,7 @@
 """Every public name, as lines of text. `python -m tests.promises.interface` adds the new ones to interface.txt."""
 
 import hashlib
+import inspect
 import json
 import tempfile
 from functools import partial
@@ -11,6 +12,7 @@ import yaml
 from click.testing import CliRunner
 from prometheus_client import REGISTRY
 
+import trimtab
 from tests.hotness.builders import Mindie, traffic
 from trimtab.api import labels
 from trimtab.api.codegen import crd
@@ -33,6 +35,7 @@ _RUNS = {
     "hotness show": f"hotness show {_DUMP}",
     "place": f"place {_DUMP} --devices 4 --redundant 4 --algorithm level1 --advise -o {{out}}",
     "elb": f"elb -icp {_DUMP} -dt a2 -nn 4 -nre 4 -al 1 --phase decode -o {{out}}",
+    "backtest": f"backtest {_DUMP} --devices 4 --redundant 4 --every 3 --previous {_TABLE} -o {{out}}",
     "score": f"score {_TABLE} {_DUMP}",
     "check": f"check {_TABLE}",
     "qos": "qos --schedule tp:high -o {out}",
@@ -145,6 +148,8 @@ def _chart():
 def _constants():
     yield from (f"label {value}" for name, value in vars(labels).items() if name.isupper() and "/" in value)
     yield from (f"reason {reason}" for reason in Reason)
+    for name in trimtab.__all__:
+        yield f"python trimtab.{name}({', '.join(inspect.signature(getattr(trimtab, name)).parameters)})"
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Assigns routing groups, or blocks of experts, to nodes."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from trimtab.common.errors import InputError
@@ -25,7 +27,13 @@ def balanced_assignment(layer: LayerProblem, groups: Ints) -> Ints:
     """Whole groups on nodes, with the nodes' loads as level as exchanges make them."""
     loads = np.zeros((groups.max() + 1, len(layer.traffic.weights)))
     np.add.at(loads, groups[groups >= 0], layer.traffic.scenarios[groups >= 0])
-    return _exchange(layer, groups, _blocks(layer, groups), loads)
+    pinned = _exchange(layer, groups, _blocks(layer, groups), loads)
+    replicas, room = np.ceil(layer.traffic.mean[groups >= 0] + 1e-9), np.bincount(layer.nodes) * layer.slots
+    if (np.bincount(pinned[groups >= 0], replicas, len(room)) > room).any():
+        # A node that took on more groups has no slots left for its hot experts.
+        with suppress(InputError):
+            return _exchange(layer, groups, _blocks(layer, groups), loads, swaps_only=True)
+    return pinned
 
 
 def current_assignment(layer: LayerProblem, groups: Ints, table: Ints) -> Ints:
@@ -53,7 +61,7 @@ def _violation(layer: LayerProblem, groups: Ints, experts: Ints, nodes: Ints | s
     return violation
 
 
-def _exchange(layer: LayerProblem, groups: Ints, pinned: Ints, loads: Floats) -> Ints:
+def _exchange(layer: LayerProblem, groups: Ints, pinned: Ints, loads: Floats, swaps_only: bool = False) -> Ints:
     """Swap or move groups with `loads` [groups, scenarios] between nodes, for as long as that helps."""
     count, speeds = len(pinned), np.bincount(layer.nodes, 1 / layer.slowdown)
     # An empty group on each node makes a move one more swap. A group's last column is its number of experts.
@@ -76,7 +84,7 @@ def _exchange(layer: LayerProblem, groups: Ints, pinned: Ints, loads: Floats) ->
             here, leaving = np.full(len(pinned), pinned[group]), parts[group] - parts
             gains = cost(totals[here], here) - cost(totals[here] - leaving, here)
             gains += cost(totals[pinned], pinned) - cost(totals[pinned] + leaving, pinned)
-            other = np.where(pinned == here, 0, gains).argmax()
+            other = np.where(pinned == here, 0, gains)[: count if swaps_only else None].argmax()
             if pinned[other] != pinned[group] and gains[other] > 1e-4:
                 totals[pinned[group]] -= leaving[other]
                 totals[pinned[other]] += leaving[other]
