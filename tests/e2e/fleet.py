@@ -97,14 +97,16 @@ class Fleet:
         until = time.time() + seconds
         wait_until(lambda: any(life.end > until for life in self.lives()))
 
-    def wait_for_rollout(self, state="Complete"):
-        """The placement's status, once the rollout of its live revision has reached `state`."""
+    def wait_for_rollout(self):
+        """The placement's status, once the rollout of its live revision is complete."""
 
         def check():
             found = self.tenant.get(PLACEMENT)
             status = found["status"]
             assert status["revision"] == found["spec"].get("revision", status["revision"])
-            assert (status["rollout"]["state"], status["rollout"]["revision"]) == (state, status["revision"]), status
+            assert (status["rollout"]["state"], status["rollout"]["revision"]) == ("Complete", status["revision"]), (
+                status
+            )
             return status
 
         return eventually(check)

@@ -86,11 +86,29 @@ def test_an_instance_that_does_not_come_back_is_put_back_and_the_other_left_alon
     table = tenant.get("configmap", f"decode-experts-{first}")["data"]["expert_map.json"]
     (fleet.stage / "only-table").write_text(hashlib.sha256(table.encode()).hexdigest())
     publish(seed=2, rollout={"strategy": "Restart", "readyTimeout": "30s"})
-    fleet.wait_for_rollout("Failed")
+    status = tenant.wait_for(PLACEMENT, "Stalled", "RolloutFailed")
 
-    assert "d0" in message(tenant.wait_for(PLACEMENT, "Stalled", "RolloutFailed"))
+    assert ("d0" in message(status), status["revision"]) == (True, first)
     fleet.wait_until_serving(first)
     assert fleet.tables_held() == {"d0-0": [first] * 2, "d0-1": [first] * 2, "d1-0": [first], "d1-1": [first]}
+
+
+def test_neither_a_table_that_does_not_fit_nor_a_budget_with_no_room_restarts_a_pod(tenant, fleet, first):
+    tenant.change(PLACEMENT, topology={"excludedDevices": [5]})
+    status = tenant.wait_for(PLACEMENT, "Stalled", "TableMismatch")
+    assert ("moe_ep" in message(status), status["revision"]) == (True, first)
+
+    spec = {"maxUnavailable": 0, "selector": {"matchLabels": {"app": "mindie"}}}
+    tenant.apply({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "all"}, "spec": spec})
+    tenant.change(PLACEMENT, topology={"excludedDevices": None}, redundantExperts=32)
+    status = tenant.wait_for(PLACEMENT, "Reconciling", "WaitingToRollOut")
+    assert "PodDisruptionBudget all" in message(status)
+    assert not any("deletionTimestamp" in pod["metadata"] for pod in tenant.list("pods"))
+    assert_each_pod_held(fleet, first)
+
+    tenant.change("poddisruptionbudget/all", maxUnavailable=2)
+    fleet.wait_for_rollout()
+    assert_each_pod_held(fleet, first, status["revision"])
 
 
 def test_a_deployment_rolls_pod_by_pod_and_only_the_table_differs_from_git(tenant, fleet, publish):
