@@ -114,6 +114,8 @@ def test_one_instance_goes_first_and_the_rest_follow_whenever_the_operator_dies(
     operator.kill()
     operator.start()
     cluster.status(XP, "p", "Reconciling", "RollingOut", lambda status: "1 of 2" in status["rollout"]["message"])
+    cluster.delete(CONFIG_MAP, LIVE)
+    assert eventually(lambda: assigned(cluster)).default == revision
     assert b.take_table() == revision
     status = cluster.status(XP, "p")
     assert [each["revision"] for each in status["instances"]] == [revision, revision]

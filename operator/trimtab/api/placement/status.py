@@ -166,3 +166,7 @@ class PlacementStatus(Status):
     """The serving instances, up to 200."""
     passed_over: list[PassedOver] | None = None
     """What a rollout leaves alone, up to 200."""
+
+    @property
+    def step(self) -> Step | None:
+        return self.rollout.step if self.rollout else None

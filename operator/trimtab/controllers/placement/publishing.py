@@ -32,7 +32,7 @@ class History:
         live = self.revisions.get(status.revision or "") or self.mirrored
         if live is None or live.name not in self.failed:
             return self.revisions.get(live.name) if live else None
-        step = status.rollout.step if status.rollout else None
+        step = status.step
         earlier = (step.previous.rpartition("-")[2] if step else None, status.previous_revision)
         return next(
             (self.revisions[name] for name in earlier if name in self.revisions.keys() - self.failed.keys()), None
@@ -72,7 +72,7 @@ def decide(history: History, serving: ServingSnapshot) -> Publication:
     if fit and fit.mismatches:
         return Publication(current, fit, _mismatch(placement, fit, is_live=checked == current))
     if stall := _bad_pin(history) or _other_model(history):
-        return Publication(current, fit, stall)
+        return Publication(current, check_revision(placement, current, serving) if current else None, stall)
     return Publication(checked, fit)
 
 

@@ -47,7 +47,7 @@ def reconcile(context: Context) -> Verdict:
             ledger = Ledger(context.client, context.resource)
             history = _solve(context, ledger, collectors, errors)
             snapshot = _publish(context, ledger, history, collectors, errors)
-    if context.resource.status.revision or context.resource.status.rollout:
+    if snapshot or context.resource.status.revision or context.resource.status.rollout:
         with errors.caught():
             found = snapshot.serving if snapshot else _gather(context, collectors, is_new=False)
             roll_out(
@@ -66,7 +66,7 @@ def _solve(context: Context, ledger: Ledger, collectors: CollectorClient, errors
         context.report(last_handled_reconcile_at=ledger.latest.record.request)
     context.report(report=placement.report_name if ledger.has_report else None)
     rollout = status.rollout
-    if context.is_requested and not (rollout and rollout.step):
+    if context.is_requested and not status.step:
         ledger.mark_failed(placement.spec.revision, None)
     if rollout and rollout.state is RolloutState.FAILED and context.is_requested:
         ledger.mark_failed(rollout.revision, None)
@@ -86,7 +86,7 @@ def _gather(context: Context, collectors: CollectorClient, *, is_new: bool) -> S
     """Read what serves the tables. `is_new` says that another table is about to become live."""
     placement, fit = context.resource, context.resource.status.fit
     found = serving.gather(context.client, placement, mirror_changes=is_new)
-    step = placement.status.rollout.step if placement.status.rollout else None
+    step = placement.status.step
     is_live = placement.spec.rollout.strategy == "Live" or (step and step.kind == live.STEP_KIND)
     matters = placement.spec.hotness.collectors and (is_new or collectors.has_asked or (fit and fit.mismatches))
     if is_live or matters:
@@ -99,11 +99,11 @@ def _publish(
 ) -> RolloutSnapshot:
     """Make the right revision live, and return what a rollout needs to know."""
     current, candidate = history.current, history.candidate
-    found = (
-        _gather(context, collectors, is_new=candidate not in (None, current))
-        if current or candidate or context.resource.status.rollout
-        else ServingSnapshot()
-    )
+    found = ServingSnapshot()
+    if history.revisions or context.resource.status.rollout:
+        good = {name: each for name, each in history.revisions.items() if name not in history.failed}
+        is_new = candidate not in (None, current)
+        found = live.recovered(context.resource, _gather(context, collectors, is_new=is_new), good)
     publication = publishing.decide(history, found)
     errors += filter(None, [publication.stall])
     _make_live(context, ledger, publication)
@@ -146,7 +146,7 @@ def _report_revisions(context: Context, ledger: Ledger, history: History, revisi
             warnings=solved.record.warnings or None,
         )
     placement, status = context.resource, context.resource.status
-    if not (status.rollout and status.rollout.step):
+    if not status.step:
         latest = ledger.latest.name if ledger.latest else None
         needed = filter(
             None, (status.revision, status.previous_revision, status.proposed_revision, placement.spec.revision, latest)

@@ -38,6 +38,8 @@ class ServingSnapshot:
     """Those that the collectors' selector matches, if the collectors were asked."""
     reports: Mapping[str, EngineReport] | None = None
     """By instance, if the collectors were asked."""
+    has_assignment: bool = False
+    """Whether the live ConfigMap is there, and sound."""
     assigned: Assignment = field(default_factory=lambda: Assignment(None, {}))
     assigned_tables: Mapping[str, bytes] = field(default_factory=dict)
 
@@ -47,8 +49,8 @@ def gather(client: Client, placement: ExpertPlacement, *, mirror_changes: bool) 
     spec, namespace = placement.spec, placement.metadata.namespace
     everything = list(workloads.list_all(client, namespace, None if mirror_changes else labels.PLACEMENT))
     labelled = [each for each in everything if placement.name in placements_of(each)]
-    is_stepping = placement.status.rollout and placement.status.rollout.step
-    if spec.rollout.strategy == "Live" and not (is_stepping and is_stepping.kind in workloads.ADAPTERS):
+    step = placement.status.step
+    if spec.rollout.strategy == "Live" and not (step and step.kind in workloads.ADAPTERS):
         labelled = []  # their pods opt in, and are not restarted
     own = [each for each in labelled if not controller_of(each) and "deletionTimestamp" not in each["metadata"]]
     serving, other_roles = [], []
@@ -60,7 +62,8 @@ def gather(client: Client, placement: ExpertPlacement, *, mirror_changes: bool) 
     mirror_users = mirror_users_among([each for each in everything if each not in own], placement)
     restarts = spec.rollout.strategy == "Restart"
     strays = client.list(POD, namespace, {labels.PLACEMENT: None}) if restarts else []
-    assigned, tables = _assigned(client, placement) if spec.rollout.strategy == "Live" or is_stepping else _NOTHING
+    stored = _assignment(client, placement) if spec.rollout.strategy == "Live" or step else None
+    assigned, tables = stored or (Assignment(None, {}), {})
     return ServingSnapshot(
         workloads=serving,
         other_roles=other_roles,
@@ -73,6 +76,7 @@ def gather(client: Client, placement: ExpertPlacement, *, mirror_changes: bool) 
         },
         budgets=client.list(DISRUPTION_BUDGET, namespace) if restarts and serving else [],
         busy_peers=_busy_peers(client, placement) if spec.rollout.group else [],
+        has_assignment=stored is not None,
         assigned=assigned,
         assigned_tables=tables,
     )
@@ -128,12 +132,9 @@ def _busy_peers(client: Client, placement: ExpertPlacement) -> list[str]:
     )
 
 
-_NOTHING: tuple[Assignment, dict[str, bytes]] = Assignment(None, {}), {}
-
-
-def _assigned(client: Client, placement: ExpertPlacement) -> tuple[Assignment, dict[str, bytes]]:
+def _assignment(client: Client, placement: ExpertPlacement) -> tuple[Assignment, dict[str, bytes]] | None:
     """Read which table each pod has been given. A damaged ConfigMap counts as none, and is written again."""
     if found := config_maps.read_own(client, Key.of(placement), placement.assignment_name):
         with suppress(InputError):
             return assignment.decode(files_of(found))
-    return _NOTHING
+    return None

@@ -6,7 +6,8 @@ the default, which every other pod follows, and every pod that starts later.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import mode
 
 from trimtab.api import labels
 from trimtab.api.config_map import content
@@ -23,6 +24,7 @@ from trimtab.hotness.collector.payload import EngineReport
 from trimtab.kube import config_maps
 from trimtab.kube.client import POD, Action, Client, Object
 from trimtab.kube.ownership import Key, annotations_of
+from trimtab.kube.revisions import Revision
 from trimtab.kube.workloads import instance_of
 from trimtab.kube.workloads.pods import placements_of
 
@@ -86,6 +88,22 @@ def passed_over(placement: ExpertPlacement, serving: ServingSnapshot) -> list[Pa
     return [PassedOver(workload=f"{STEP_KIND} {each.name}", reason=reason(each)) for each in left_out]
 
 
+def recovered(placement: ExpertPlacement, serving: ServingSnapshot, good: Mapping[str, Revision]) -> ServingSnapshot:
+    """Stand in for a ConfigMap that was lost: the default is what most instances run, the canary aside.
+
+    Without this, the next write would send them all back to the maps that they started with.
+    """
+    step = placement.status.step
+    reports = [report for name, report in (serving.reports or {}).items() if not (step and name == step.name)]
+    running = [
+        report.revision for report in reports if report.has_plugin and report.revision and report.revision in good
+    ]
+    if serving.has_assignment or not running:
+        return serving
+    default = good[mode(running)]
+    return replace(serving, assigned=Assignment(default.name, {}), assigned_tables={default.name: default.table})
+
+
 def begin(snapshot: RolloutSnapshot) -> RolloutDecision:
     """Choose a canary for a new revision, or see how far the others are with one that has passed."""
     placement, live = snapshot.placement, snapshot.live
@@ -94,8 +112,7 @@ def begin(snapshot: RolloutSnapshot) -> RolloutDecision:
         return RolloutDecision(snapshot.status(RolloutState.REFUSED, message))
     everyone = instances_of(placement, snapshot.serving).values()
     able = [each for each in everyone if each.can_follow]
-    # Where all run it already, the ConfigMap was lost, and there is nothing to try.
-    if snapshot.serving.assigned.default == live or (able and all(each.runs(live) for each in able)):
+    if snapshot.serving.assigned.default == live:
         return RolloutDecision(_followers(snapshot, able), _assign(snapshot, live))
     wait = disruption.turn_to_wait_for(placement, snapshot.serving, snapshot.now)
     if not able:
@@ -121,16 +138,13 @@ def go_on(snapshot: RolloutSnapshot, rollout: RolloutStatus, step: Step) -> Roll
         return RolloutDecision(
             snapshot.status(RolloutState.PROGRESSING, f"{step.name} no longer tries {revision}."), withdraw
         )
+    is_given = revision in serving.assigned.pods.values()
     if first is None:
         # A group's pods come back under their names, and the table may be what took them down. A lone pod does not.
-        if (
-            revision in serving.assigned.pods.values()
-            and step.name not in serving.assigned.pods
-            and not snapshot.is_overdue(step)
-        ):
+        if is_given and step.name not in serving.assigned.pods and not snapshot.is_overdue(step):
             return RolloutDecision(rollout)
         return RolloutDecision(snapshot.status(RolloutState.PROGRESSING, f"{step.name} has gone."), withdraw)
-    if revision not in serving.assigned.pods.values():
+    if not is_given:
         wait = disruption.turn_to_wait_for(placement, serving, snapshot.now)
         if wait and disruption.keeps_its_turn(placement, serving, snapshot.now):
             return RolloutDecision(rollout)
