@@ -29,7 +29,7 @@ def stage(tenant, tmp_path_factory):
     [engine] = pod["containers"]
     for container in (*pod["initContainers"], engine):
         container["image"] = TRIMTAB
-    engine |= {"command": ["python3", "-c", STAND_IN.read_text()], "args": [], "resources": {}}
+    engine |= {"command": ["/opt/trimtab/venv/bin/python", "-c", STAND_IN.read_text()], "args": [], "resources": {}}
     engine["readinessProbe"] = {"tcpSocket": {"port": 8000}, "periodSeconds": 2}
     engine["volumeMounts"].append({"name": "stage", "mountPath": "/stage"})
     pod["volumes"].append({"name": "stage", "hostPath": {"path": str(stage)}})
