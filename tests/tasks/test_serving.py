@@ -271,7 +271,7 @@ def test_few_prompts_in_a_step_are_less_even_than_their_long_recording(serve):
         ({}, True),
         ({"weights": "BF16"}, False),
         ({"cluster": {"hardware": "a2"}}, False),
-        ({"model": MODEL | {"hidden": 2048}}, False),
+        ({"model": MODEL | {"preset": "kimi-k2"}}, False),
     ],
 )
 def test_only_steps_like_the_measured_ones_are_called_calibrated(serve, change, calibrated):

@@ -56,7 +56,8 @@ class ServingInstance:
     def calibrated(self) -> bool:
         """Whether steps like these were compared with measurements."""
         model = self.model
-        like_deepseek = bool(model.latent_attention) and (model.hidden, model.expert_ffn) == (7168, 2048)
+        sizes = model.hidden, model.heads, model.expert_ffn
+        like_deepseek = bool(model.latent_attention) and sizes == (7168, 128, 2048)
         return self.hardware.name in MEASURED_HARDWARE and like_deepseek and self.options.weights is not Weights.BF16
 
     def caveats(self) -> Iterator[str]:
