@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial, wraps
 from importlib.metadata import distributions
 from types import SimpleNamespace
@@ -13,7 +14,7 @@ import torch.distributed as dist
 from trimtab_engine import balancer
 from trimtab_engine.balancer import Balancer, UnsupportedError
 from trimtab_engine.dump import Engine
-from trimtab_engine.leader import Models, contained
+from trimtab_engine.leader import Models, contained, logger
 
 Method = Callable[..., Any]
 HOOK = "_trimtab_hook"
@@ -85,9 +86,10 @@ def _run_rebalance_experts(original: Method, model_state: Any, state: Any, old: 
 class VLLMHook:
     def __init__(self, state: Any) -> None:
         from vllm.distributed.parallel_state import get_eplb_group
-        from vllm.utils.gpu_sync_debug import gpu_sync_allowed
 
-        self._state, self._group, self._sync_allowed = state, get_eplb_group, gpu_sync_allowed
+        self._state, self._group = state, get_eplb_group
+        # Newer versions can be told to raise at any wait for the device outside of this context.
+        self._sync_allowed = getattr(sys.modules.get("vllm.utils.gpu_sync_debug"), "gpu_sync_allowed", nullcontext)
         self._devices = get_eplb_group().world_size
         if getattr(state.parallel_config, "enable_elastic_ep", False):
             raise UnsupportedError("Elastic expert parallelism changes the shape that a table is made for.")
@@ -101,6 +103,8 @@ class VLLMHook:
         self._offer: list[torch.Tensor] | None = None
         self._moving = False
         self._balancer = Balancer(engine(), get_eplb_group().rank_in_group)
+        if self._balancer.is_leader and state.expert_load_window_size > state.expert_rearrangement_step_interval:
+            logger.warning("Trimtab's windows will overlap; set EPLB's window_size to at most its step_interval.")
 
     def load(self) -> None:
         # vLLM adds a draft model before its target, and older versions do not label it. It has fewer layers.
