@@ -56,13 +56,14 @@ class SGLangHook:
 
         self._manager = manager
         self._metadata = expert_location.get_global_expert_location_metadata
-        self._metadata_from = partial(expert_location.ExpertLocationMetadata.init_by_mapping, manager._model_config)
         self._recorder = expert_distribution.get_global_expert_distribution_recorder
         self._group = expert_location.get_eplb_group()
         if get_exec().moe.elastic_ep_backend:
             raise UnsupportedError("Elastic expert parallelism changes the shape that a table is made for.")
         if self._metadata().ep_size != dist.get_world_size():
             raise UnsupportedError("The expert-parallel group does not span all ranks, as with pipeline stages.")
+        maps = "ep_size", "physical_to_logical_map", "logical_to_all_physical_map"
+        balancer.require_parameters(self._metadata()._init_raw, *maps)
         self._moe_rows: list[int] = []
         self._slot_counts: torch.Tensor | None = None
         self._staying = False
@@ -123,9 +124,20 @@ class SGLangHook:
         current, first = self._metadata(), self._moe_rows[0]
         rows = current.physical_to_logical_map_cpu.clone()
         rows[first:] = offer
-        # Given a rank, SGLang would keep only the nearest replica of each expert.
-        metadata = self._metadata_from(rows)
+        # SGLang's own `init_by_mapping` reads the slots one by one, and may keep only each expert's nearest replica.
+        device, slots = current.physical_to_logical_map.device, _logical_to_physical(rows, current.num_logical_experts)
+        metadata = current._init_raw(current.ep_size, rows.to(device), slots.to(device))
         # The manager skips dense layers between MoE layers, and the table would never be wholly in force.
         if dense := sorted(set(range(first, len(rows))) - set(self._moe_rows)):
             current.update(metadata, dense)
         return metadata
+
+
+def _logical_to_physical(physical_to_logical: torch.Tensor, experts: int) -> torch.Tensor:
+    """Each expert's slots, [rows, experts, most replicas], padded with -1."""
+    rows, width = physical_to_logical.shape
+    ids, slots = physical_to_logical.sort(stable=True)
+    replica = torch.arange(width) - torch.searchsorted(ids, ids)
+    result = torch.full((rows, experts, int(replica.max()) + 1), -1)
+    result[torch.arange(rows)[:, None], ids, replica] = slots
+    return result

@@ -169,6 +169,23 @@ def test_sglang_spreads_tokens_over_every_replica_even_when_no_expert_moves(star
 
 
 @pytest.mark.only("sglang")
+@pytest.mark.parametrize("dispatch", ["dynamic", "static"])
+def test_sglang_ends_with_the_maps_that_it_would_itself_derive_from_the_table(start, dispatch):
+    def differing(rank):
+        ours = rank.metadata
+        own = type(ours).init_by_mapping(None, ours.physical_to_logical_map)
+        maps = {name: value for name, value in vars(own).items() if hasattr(value, "shape")}
+        return [name for name, value in maps.items() if not value[2:].equal(getattr(ours, name)[2:])]
+
+    options = {"moe_a2a_backend": "deepep", "deepep_mode": "normal", "ep_dispatch_algorithm": dispatch}
+    instance = loaded(start(options=options))
+    table = random_table(instance, 1)
+    publish(instance, encode(instance, table))
+    instance.serve_until(lambda maps: holds(maps, table))
+    assert instance.call(differing) == [[]] * 4
+
+
+@pytest.mark.only("sglang")
 def test_dense_layers_between_moe_layers_do_not_keep_a_table_pending(start):
     instance = loaded(start(layers=3, options={"rows": 7, "moe_rows": [2, 4, 6]}))
     table = random_table(instance, 1, layers=5)
