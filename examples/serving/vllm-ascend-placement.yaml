@@ -9,7 +9,6 @@ spec:
   model: {preset: deepseek-v3}
   hotness:
     configMap: {name: traffic} # from `trimtab hotness pack`
-  topology: {hardware: a3, devices: 16}
+  topology: {hardware: a3, devices: 16, tensorParallel: 16}
   redundantExperts: 16
-  solver: {split: Even} # the closest rule under tensor parallelism
   rollout: {strategy: Restart}

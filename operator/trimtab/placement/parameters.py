@@ -91,11 +91,11 @@ class SolverParameters(NamedTuple):
     """The imbalance that moving a whole layer must save; a single move must save its part of that."""
     penalties: int = 14
     """How many falling penalties on a move each layer is annealed at."""
-    warm_anneal: Cooling = Cooling(0.35, 0.04, recount_share=0.4, sweeps=8, tournament=4)
+    warm_anneal: Cooling = Cooling(0.15, 0.04, recount_share=0.8, sweeps=8, tournament=4)
     """A round of a re-solve in which moves are dear."""
     warm_scans: float = 1.0
     """In the first round, for each slot; the nth round has n times as many."""
-    warm_rounds: int = 4
+    warm_rounds: int = 6
     warm_tolerance: float = 0.1
     """The rounds end with one that gains less than this share of the excess imbalance."""
 
@@ -112,7 +112,9 @@ LEVEL2 = SolverParameters(
     margins=(2.0, 1.0, 4.0, 0.5, 3.0, 8.0),
     walk_steps=6000,
     exact_work=0.4,
+    warm_anneal=Cooling(0.35, 0.04, recount_share=0.4, sweeps=8, tournament=4),
     warm_scans=8.0,
+    warm_rounds=4,
     warm_tolerance=0.02,
 )
 
