@@ -110,7 +110,8 @@ def victim():
     manifest = (EXAMPLES / "simulation" / "packet.yaml").read_text()
     for name, text in {"Its own": manifest, "The incast's": manifest.replace("[{traffic: [TP]}]", "[]")}.items():
         with tempfile.TemporaryDirectory() as folder:
-            CliRunner().invoke(trimtab, ["run", "-f", "-", "-o", folder], text, catch_exceptions=False)
+            (path := Path(folder, "run.yaml")).write_text(text)
+            CliRunner().invoke(trimtab, ["run", "-f", str(path), "-o", folder], catch_exceptions=False)
             *_, last = csv.DictReader(next(Path(folder).rglob("flows.csv")).read_text().splitlines())
         yield name, f"{int(last['duration_ns']) / 1000:,.0f}"
 

@@ -430,17 +430,18 @@ spec:
                           type: string
                         maxItems: 256
                         type: array
-                        default: []
+                        default: &id005 []
                     type: object
                     x-kubernetes-validations:
-                    - message: set exactly one of configMap, volume
+                    - &id006
+                      message: set exactly one of configMap, volume
                       rule: '[has(self.configMap), has(self.volume)].filter(x, x).size() == 1'
                   model:
                     description: 'The transformer: a preset, a Hugging Face config.json, or its sizes. Sizes override the
                       other two.'
                     properties:
                       preset:
-                        enum:
+                        enum: &id007
                         - gpt-7b
                         - gpt-13b
                         - gpt-22b
@@ -599,7 +600,7 @@ spec:
                             minimum: 1
                             type: integer
                             description: How many layers have it, for any other pattern. It replaces everyNthLayer.
-                        required:
+                        required: &id008
                         - tokens
                         type: object
                       latentAttention:
@@ -626,11 +627,12 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-validations:
-                    - message: set preset or config, not both
+                    - &id009
+                      message: set preset or config, not both
                       rule: '!(has(self.preset) && has(self.config))'
                     default: {}
                   stack:
-                    enum:
+                    enum: &id010
                     - Megatron
                     - MindSpeed
                     - MindFormers
@@ -702,7 +704,7 @@ spec:
                       schedule:
                         description: The order of a stage's passes. DualPipe and DualPipeV hold two chunks on each stage,
                           and overlap EP traffic.
-                        enum:
+                        enum: &id011
                         - OneFOneB
                         - ZeroBubble
                         - DualPipe
@@ -718,7 +720,7 @@ spec:
                           type: integer
                         maxItems: 1024
                         type: array
-                        default: []
+                        default: &id012 []
                       unevenStages:
                         description: Allows layers that do not divide by pp x virtualStages; the last and first chunks then
                           get one fewer.
@@ -738,7 +740,7 @@ spec:
                       contextExchange:
                         description: 'How context-parallel ranks attend: by passing keys and values round a ring, or by all-to-all
                           over heads.'
-                        enum:
+                        enum: &id013
                         - Ring
                         - Ulysses
                         type: string
@@ -746,7 +748,7 @@ spec:
                       dispatcher:
                         description: How tokens reach their experts. DeepEP and HybridEP send a token once to each node that
                           has experts for it.
-                        enum:
+                        enum: &id014
                         - AllToAll
                         - AllGather
                         - DeepEP
@@ -765,7 +767,7 @@ spec:
                       ep: 1
                       virtualStages: 1
                       schedule: OneFOneB
-                      stageLayers: []
+                      stageLayers: &id015 []
                       unevenStages: false
                       sequenceParallel: true
                       zeroStage: 1
@@ -773,7 +775,7 @@ spec:
                       dispatcher: AllToAll
                       fp8Dispatch: false
                   recompute:
-                    enum:
+                    enum: &id016
                     - None
                     - Selective
                     - Full
@@ -785,7 +787,7 @@ spec:
                     description: 'With Selective. Default: core_attn.'
                     items:
                       description: What Selective recomputation can repeat, by Megatron's names.
-                      enum:
+                      enum: &id017
                       - core_attn
                       - layernorm
                       - mla_up_proj
@@ -796,14 +798,14 @@ spec:
                       type: string
                     maxItems: 7
                     type: array
-                    default: []
+                    default: &id018 []
                   recomputeLayers:
                     maximum: 1024
                     minimum: 0
                     type: integer
                     description: 'With Full: how many layers of each stage. Default: all.'
                   routing:
-                    enum:
+                    enum: &id019
                     - Balanced
                     - Dropless
                     - Capacity
@@ -865,14 +867,14 @@ spec:
                     type: boolean
                     default: false
                   attention:
-                    enum:
+                    enum: &id020
                     - Flash
                     - Unfused
                     type: string
                     description: Flash is one causal kernel. Unfused writes the whole score matrix to memory.
                     default: Flash
                   precision:
-                    enum:
+                    enum: &id021
                     - FP16
                     - BF16
                     - FP8
@@ -887,7 +889,7 @@ spec:
                     description: Traffic that the framework hides behind compute. An interleaved pipeline and ring attention
                       always do.
                     items:
-                      enum:
+                      enum: &id022
                       - DP
                       - TP
                       - PP
@@ -896,17 +898,17 @@ spec:
                       type: string
                     maxItems: 5
                     type: array
-                    default: []
+                    default: &id023 []
                   swap:
                     description: What is kept in host memory and crosses the host link when it is needed.
                     items:
-                      enum:
+                      enum: &id024
                       - Activations
                       - Optimizer
                       type: string
                     maxItems: 2
                     type: array
-                    default: []
+                    default: &id025 []
                   kernelTimes:
                     description: An AIOB profile of this model and layout, whose measured kernel times replace the computed
                       ones.
@@ -948,12 +950,13 @@ spec:
                     - *id004
                 type: object
                 x-kubernetes-validations:
-                - message: set script, or model with preset, or config, or all of layers, hidden and heads
+                - &id026
+                  message: set script, or model with preset, or config, or all of layers, hidden and heads
                   rule: has(self.script) || (has(self.model) && (has(self.model.preset) || has(self.model.config) || (has(self.model.layers)
                     && has(self.model.hidden) && has(self.model.heads))))
               priorities:
                 additionalProperties:
-                  enum: &id005
+                  enum: &id027
                   - Low
                   - Middle
                   - High
@@ -979,22 +982,614 @@ spec:
                   priorities 3, 4 and 5. Auto marks it if `cluster` has more than one block, or on a2 and a3-node more than
                   one node.
                 default: Auto
+              network:
+                description: The jobs to plan beside, as in a SimulationRun. Other policies of the same `fabric` are neighbours
+                  already.
+                properties:
+                  jobs:
+                    description: Other jobs on the fabric, which grows to hold them.
+                    items:
+                      description: A job on further nodes of the fabric, whose traffic may meet this one's.
+                      properties:
+                        name:
+                          description: What lanes and results call it.
+                          maxLength: 40
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        devices:
+                          description: Devices that it runs on.
+                          maximum: 32768
+                          minimum: 1
+                          type: integer
+                        training:
+                          description: What it trains.
+                          properties:
+                            script:
+                              description: A Megatron or MindSpeed launch script, which is read and never run. Fields beside
+                                it override it. A cluster fills in every default, so there a field that equals its default
+                                overrides nothing; use `args` for that.
+                              properties:
+                                configMap:
+                                  description: In a ConfigMap (up to 1 MiB).
+                                  properties:
+                                    name:
+                                      description: Name of the ConfigMap.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      type: string
+                                    key:
+                                      maxLength: 253
+                                      pattern: ^[-._a-zA-Z0-9]+$
+                                      type: string
+                                      description: 'One key of the ConfigMap. Default: all of them, as the files of a folder.'
+                                  required: *id001
+                                  type: object
+                                volume:
+                                  description: On a volume, which a Job mounts read-only.
+                                  properties:
+                                    claimName:
+                                      description: Name of the claim.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      type: string
+                                    path:
+                                      description: 'A file or folder inside the volume. Default: its root.'
+                                      maxLength: 1024
+                                      type: string
+                                      default: ''
+                                  required: *id002
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - *id003
+                                args:
+                                  description: Flags that follow the script's own, such as [--tensor-model-parallel-size=1].
+                                  items:
+                                    maxLength: 1024
+                                    type: string
+                                  maxItems: 256
+                                  type: array
+                                  default: *id005
+                              type: object
+                              x-kubernetes-validations:
+                              - *id006
+                            model:
+                              description: 'The transformer: a preset, a Hugging Face config.json, or its sizes. Sizes override
+                                the other two.'
+                              properties:
+                                preset:
+                                  enum: *id007
+                                  type: string
+                                  description: A well-known model.
+                                config:
+                                  description: A Hugging Face config.json.
+                                  properties:
+                                    configMap:
+                                      description: In a ConfigMap (up to 1 MiB).
+                                      properties:
+                                        name:
+                                          description: Name of the ConfigMap.
+                                          maxLength: 253
+                                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                          type: string
+                                        key:
+                                          maxLength: 253
+                                          pattern: ^[-._a-zA-Z0-9]+$
+                                          type: string
+                                          description: 'One key of the ConfigMap. Default: all of them, as the files of a
+                                            folder.'
+                                      required: *id001
+                                      type: object
+                                    volume:
+                                      description: On a volume, which a Job mounts read-only.
+                                      properties:
+                                        claimName:
+                                          description: Name of the claim.
+                                          maxLength: 253
+                                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                          type: string
+                                        path:
+                                          description: 'A file or folder inside the volume. Default: its root.'
+                                          maxLength: 1024
+                                          type: string
+                                          default: ''
+                                      required: *id002
+                                      type: object
+                                      x-kubernetes-validations:
+                                      - *id003
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - *id004
+                                layers:
+                                  maximum: 1024
+                                  minimum: 1
+                                  type: integer
+                                  description: Transformer layers.
+                                hidden:
+                                  maximum: 1048576
+                                  minimum: 1
+                                  type: integer
+                                  description: Hidden size.
+                                ffn:
+                                  maximum: 1048576
+                                  minimum: 1
+                                  type: integer
+                                  description: 'Inner width of a dense MLP. Default: 4 x hidden.'
+                                heads:
+                                  maximum: 4096
+                                  minimum: 1
+                                  type: integer
+                                  description: Attention heads.
+                                kvHeads:
+                                  maximum: 4096
+                                  minimum: 1
+                                  type: integer
+                                  description: 'Key and value heads; fewer than `heads` is grouped-query attention. Default:
+                                    heads.'
+                                headSize:
+                                  maximum: 1048576
+                                  minimum: 1
+                                  type: integer
+                                  description: 'Size of one head. Default: hidden / heads.'
+                                vocab:
+                                  maximum: 16777216
+                                  minimum: 1
+                                  type: integer
+                                  description: 'Vocabulary size. Default: 51200.'
+                                gatedMLP:
+                                  type: boolean
+                                  description: 'Whether MLPs have three matrices, as with SwiGLU. Default: false.'
+                                tiedEmbeddings:
+                                  type: boolean
+                                  description: 'Whether the output layer shares the embedding''s weights. Default: true unless
+                                    gatedMLP, as in GPT and LLaMA.'
+                                experts:
+                                  maximum: 65536
+                                  minimum: 0
+                                  type: integer
+                                  description: 'Routed experts in each MoE layer. Default: 0, a dense model.'
+                                topK:
+                                  maximum: 65536
+                                  minimum: 1
+                                  type: integer
+                                  description: 'Routed experts that each token visits. Default: 2.'
+                                expertFFN:
+                                  maximum: 1048576
+                                  minimum: 1
+                                  type: integer
+                                  description: 'Inner width of one routed expert. Default: ffn.'
+                                sharedExpertFFN:
+                                  maximum: 1048576
+                                  minimum: 0
+                                  type: integer
+                                  description: 'Inner width of all shared experts together. Default: 0.'
+                                denseLayers:
+                                  maximum: 1024
+                                  minimum: 0
+                                  type: integer
+                                  description: 'Leading layers of a MoE model that have a dense MLP. Default: 0.'
+                                moeEveryNthLayer:
+                                  maximum: 1024
+                                  minimum: 1
+                                  type: integer
+                                  description: 'After the leading dense layers: 2 if every other layer has experts. Default:
+                                    1.'
+                                nodesPerToken:
+                                  maximum: 65536
+                                  minimum: 1
+                                  type: integer
+                                  description: 'Node-limited routing: the most nodes among which a token chooses its experts.
+                                    Default: any.'
+                                draftLayers:
+                                  maximum: 16
+                                  minimum: 0
+                                  type: integer
+                                  description: 'Multi-token prediction layers, which training runs after the others. Default:
+                                    0.'
+                                slidingWindow:
+                                  description: Layers in which a token attends only to those just before it.
+                                  properties:
+                                    tokens:
+                                      description: The window's length.
+                                      maximum: 16777216
+                                      minimum: 1
+                                      type: integer
+                                    everyNthLayer:
+                                      description: 1 if every layer has the window, 2 if every other does.
+                                      maximum: 1024
+                                      minimum: 1
+                                      type: integer
+                                      default: 1
+                                    layers:
+                                      maximum: 1024
+                                      minimum: 1
+                                      type: integer
+                                      description: How many layers have it, for any other pattern. It replaces everyNthLayer.
+                                  required: *id008
+                                  type: object
+                                latentAttention:
+                                  description: Set for DeepSeek-style attention.
+                                  properties:
+                                    queryRank:
+                                      description: Width of the compressed query; 0 if queries are not compressed.
+                                      maximum: 1048576
+                                      minimum: 0
+                                      type: integer
+                                      default: 1536
+                                    kvRank:
+                                      description: Width of the compressed keys and values.
+                                      maximum: 1048576
+                                      minimum: 1
+                                      type: integer
+                                      default: 512
+                                    ropeSize:
+                                      description: Rotary dimensions that each query and key head has on top of `headSize`.
+                                      maximum: 1048576
+                                      minimum: 0
+                                      type: integer
+                                      default: 64
+                                  type: object
+                              type: object
+                              x-kubernetes-validations:
+                              - *id009
+                              default: {}
+                            stack:
+                              enum: *id010
+                              type: string
+                              description: 'The framework, whose kernels and host set the pace too. Default: MindSpeed on
+                                Ascend, else Megatron.'
+                            sequenceLength:
+                              description: Tokens in one sequence.
+                              maximum: 16777216
+                              minimum: 1
+                              type: integer
+                              default: 4096
+                            batch:
+                              description: Batch sizes, in sequences.
+                              properties:
+                                global:
+                                  maximum: 16777216
+                                  minimum: 1
+                                  type: integer
+                                  description: 'Sequences in one iteration. Default: 4 x pp micro-batches for each data-parallel
+                                    replica.'
+                                micro:
+                                  description: Sequences in one pass through the pipeline.
+                                  maximum: 65536
+                                  minimum: 1
+                                  type: integer
+                                  default: 1
+                              type: object
+                              default:
+                                micro: 1
+                            parallelism:
+                              description: 'How the job is spread. Data parallelism takes the rest: devices / (tp x cp x pp).'
+                              properties:
+                                tp:
+                                  description: Tensor-parallel size.
+                                  maximum: 1024
+                                  minimum: 1
+                                  type: integer
+                                  default: 1
+                                pp:
+                                  description: Pipeline stages.
+                                  maximum: 256
+                                  minimum: 1
+                                  type: integer
+                                  default: 1
+                                cp:
+                                  description: Context-parallel size.
+                                  maximum: 1024
+                                  minimum: 1
+                                  type: integer
+                                  default: 1
+                                ep:
+                                  description: Expert-parallel size.
+                                  maximum: 65536
+                                  minimum: 1
+                                  type: integer
+                                  default: 1
+                                etp:
+                                  maximum: 1024
+                                  minimum: 1
+                                  type: integer
+                                  description: 'Tensor-parallel size inside experts. Default: tp.'
+                                virtualStages:
+                                  description: Model chunks on each pipeline stage; more than 1 is the interleaved schedule.
+                                  maximum: 1024
+                                  minimum: 1
+                                  type: integer
+                                  default: 1
+                                schedule:
+                                  description: The order of a stage's passes. DualPipe and DualPipeV hold two chunks on each
+                                    stage, and overlap EP traffic.
+                                  enum: *id011
+                                  type: string
+                                  default: OneFOneB
+                                stageLayers:
+                                  description: 'Layers on each stage, or in each chunk along the model, without draft layers.
+                                    Default: as even as they go.'
+                                  items:
+                                    maximum: 1024
+                                    minimum: 0
+                                    type: integer
+                                  maxItems: 1024
+                                  type: array
+                                  default: *id012
+                                unevenStages:
+                                  description: Allows layers that do not divide by pp x virtualStages; the last and first
+                                    chunks then get one fewer.
+                                  type: boolean
+                                  default: false
+                                sequenceParallel:
+                                  description: Splits norms and residuals over the tensor-parallel group.
+                                  type: boolean
+                                  default: true
+                                zeroStage:
+                                  description: 'What data-parallel ranks split: 0 nothing, 1 optimizer state, 2 also gradients,
+                                    3 also weights.'
+                                  maximum: 3
+                                  minimum: 0
+                                  type: integer
+                                  default: 1
+                                contextExchange:
+                                  description: 'How context-parallel ranks attend: by passing keys and values round a ring,
+                                    or by all-to-all over heads.'
+                                  enum: *id013
+                                  type: string
+                                  default: Ring
+                                dispatcher:
+                                  description: How tokens reach their experts. DeepEP and HybridEP send a token once to each
+                                    node that has experts for it.
+                                  enum: *id014
+                                  type: string
+                                  default: AllToAll
+                                fp8Dispatch:
+                                  description: Sends tokens to their experts in 8 bits. Results come back in 16.
+                                  type: boolean
+                                  default: false
+                              type: object
+                              default:
+                                tp: 1
+                                pp: 1
+                                cp: 1
+                                ep: 1
+                                virtualStages: 1
+                                schedule: OneFOneB
+                                stageLayers: *id015
+                                unevenStages: false
+                                sequenceParallel: true
+                                zeroStage: 1
+                                contextExchange: Ring
+                                dispatcher: AllToAll
+                                fp8Dispatch: false
+                            recompute:
+                              enum: *id016
+                              type: string
+                              description: 'What the backward pass computes again instead of storing: nothing, some modules,
+                                or whole layers.'
+                              default: None
+                            recomputeModules:
+                              description: 'With Selective. Default: core_attn.'
+                              items:
+                                description: What Selective recomputation can repeat, by Megatron's names.
+                                enum: *id017
+                                type: string
+                              maxItems: 7
+                              type: array
+                              default: *id018
+                            recomputeLayers:
+                              maximum: 1024
+                              minimum: 0
+                              type: integer
+                              description: 'With Full: how many layers of each stage. Default: all.'
+                            routing:
+                              enum: *id019
+                              type: string
+                              description: 'Balanced: every expert is equally busy, as when balance is forced. Dropless: all
+                                wait for the busiest device. Capacity: tokens are dropped or padded to a fixed number for
+                                each expert.'
+                              default: Balanced
+                            hotness:
+                              description: 'With Dropless: this model''s expert traffic, in any format that ExpertPlacement
+                                reads. Default: typical skew.'
+                              properties:
+                                configMap:
+                                  description: In a ConfigMap (up to 1 MiB).
+                                  properties:
+                                    name:
+                                      description: Name of the ConfigMap.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      type: string
+                                    key:
+                                      maxLength: 253
+                                      pattern: ^[-._a-zA-Z0-9]+$
+                                      type: string
+                                      description: 'One key of the ConfigMap. Default: all of them, as the files of a folder.'
+                                  required: *id001
+                                  type: object
+                                volume:
+                                  description: On a volume, which a Job mounts read-only.
+                                  properties:
+                                    claimName:
+                                      description: Name of the claim.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      type: string
+                                    path:
+                                      description: 'A file or folder inside the volume. Default: its root.'
+                                      maxLength: 1024
+                                      type: string
+                                      default: ''
+                                  required: *id002
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - *id003
+                              type: object
+                              x-kubernetes-validations:
+                              - *id004
+                            capacityPercent:
+                              description: 'With Capacity: the capacity factor.'
+                              maximum: 1600
+                              minimum: 1
+                              type: integer
+                              default: 100
+                            fusedPermutation:
+                              type: boolean
+                              description: 'Whether one kernel sorts tokens by expert. Default: true, but on A2, whose measured
+                                runs did without.'
+                            cudaGraphs:
+                              description: Attention and the router are replayed from graphs, which spares the host their
+                                launches.
+                              type: boolean
+                              default: false
+                            attention:
+                              enum: *id020
+                              type: string
+                              description: Flash is one causal kernel. Unfused writes the whole score matrix to memory.
+                              default: Flash
+                            precision:
+                              enum: *id021
+                              type: string
+                              description: FP8 applies to the matrix products of linear layers; the rest stays 16-bit.
+                              default: BF16
+                            fp32Gradients:
+                              description: Accumulates and reduces gradients in 32 bits rather than 16.
+                              type: boolean
+                              default: false
+                            overlap:
+                              description: Traffic that the framework hides behind compute. An interleaved pipeline and ring
+                                attention always do.
+                              items:
+                                enum: *id022
+                                type: string
+                              maxItems: 5
+                              type: array
+                              default: *id023
+                            swap:
+                              description: What is kept in host memory and crosses the host link when it is needed.
+                              items:
+                                enum: *id024
+                                type: string
+                              maxItems: 2
+                              type: array
+                              default: *id025
+                            kernelTimes:
+                              description: An AIOB profile of this model and layout, whose measured kernel times replace the
+                                computed ones.
+                              properties:
+                                configMap:
+                                  description: In a ConfigMap (up to 1 MiB).
+                                  properties:
+                                    name:
+                                      description: Name of the ConfigMap.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      type: string
+                                    key:
+                                      maxLength: 253
+                                      pattern: ^[-._a-zA-Z0-9]+$
+                                      type: string
+                                      description: 'One key of the ConfigMap. Default: all of them, as the files of a folder.'
+                                  required: *id001
+                                  type: object
+                                volume:
+                                  description: On a volume, which a Job mounts read-only.
+                                  properties:
+                                    claimName:
+                                      description: Name of the claim.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      type: string
+                                    path:
+                                      description: 'A file or folder inside the volume. Default: its root.'
+                                      maxLength: 1024
+                                      type: string
+                                      default: ''
+                                  required: *id002
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - *id003
+                              type: object
+                              x-kubernetes-validations:
+                              - *id004
+                          type: object
+                          x-kubernetes-validations:
+                          - *id026
+                        delayMilliseconds:
+                          description: How long after the main job it starts. Bursts of traffic that no longer coincide do
+                            not collide.
+                          maximum: 3600000
+                          minimum: 0
+                          type: integer
+                          default: 0
+                        priorities:
+                          additionalProperties:
+                            enum: *id027
+                            type: string
+                          type: object
+                          description: 'Its levels, as in a policy. Default: it marks nothing, which is High on UB and Middle
+                            on RoCE.'
+                          maxProperties: 20
+                          x-kubernetes-validations:
+                          - rule: self.all(key, key in ['tp', 'ep-tp', 'pp', 'dp', 'dp-cp', 'intra-dp-cp', 'inter-dp-cp',
+                              'ep-dp', 'ep', 'tp-ep-mp', 'cp', 'hcp', 'mp', 'tp-ep-pp', 'embd', 'pos-embd', 'tp-dp', 'tp-cp',
+                              'tp-dp-cp', 'h2d'])
+                            message: keys must be tp, ep-tp, pp, dp, dp-cp, intra-dp-cp, inter-dp-cp, ep-dp, ep, tp-ep-mp,
+                              cp, hcp, mp, tp-ep-pp, embd, pos-embd, tp-dp, tp-cp, tp-dp-cp, h2d
+                        policy:
+                          maxLength: 320
+                          type: string
+                          description: The QoSPolicy that it stands for; Trimtab adds the fabric's other policies in this
+                            way. If the jobs cannot be simulated together, those that have it are left out with a warning.
+                      required:
+                      - name
+                      - devices
+                      - training
+                      type: object
+                    maxItems: 15
+                    type: array
+                    default: []
+                  nodeAssignment:
+                    enum:
+                    - Packed
+                    - Interleaved
+                    type: string
+                    description: Packed gives each job consecutive nodes. Interleaved deals nodes out in turn, as in a fragmented
+                      cluster.
+                    default: Packed
+                  routing:
+                    enum:
+                    - Adaptive
+                    - ECMP
+                    - Spray
+                    type: string
+                    description: Adaptive and Spray spread a flow evenly over its shortest paths. ECMP hashes it onto one.
+                    default: Adaptive
+                  seed:
+                    description: Of the ECMP hash.
+                    exclusiveMaximum: true
+                    minimum: 0
+                    type: integer
+                    maximum: 2147483648
+                    default: 0
+                type: object
               inference:
                 description: The traffic of MindIE or vLLM-Ascend pods. The defaults are vLLM-Ascend's.
                 properties:
                   dispatchCombine:
-                    enum: *id005
+                    enum: *id027
                     type: string
                     description: Tokens on their way to experts and back, which the vector cores (AIV) move. Present drivers
                       ignore it.
                     default: High
                   operatorDispatch:
-                    enum: *id005
+                    enum: *id027
                     type: string
                     description: Kernel launches from the host, over PCIe DMA.
                     default: High
                   bulk:
-                    enum: *id005
+                    enum: *id027
                     type: string
                     description: 'All that SDMA moves: collectives, and KV-cache offload.'
                     default: Low
@@ -1023,7 +1618,7 @@ spec:
                       maximum: 3
                       minimum: 1
                       type: integer
-                  required: &id006
+                  required: &id028
                   - qos
                   - lane
                   - priority
@@ -1299,7 +1894,7 @@ spec:
                           maximum: 3
                           minimum: 1
                           type: integer
-                      required: *id006
+                      required: *id028
                       type: object
                     type: array
                   prediction:
@@ -1312,7 +1907,7 @@ spec:
                         description: Whether the preset was fitted to measurements.
                         type: boolean
                       noQosSeconds:
-                        description: With all traffic in one lane.
+                        description: With none of the job's traffic marked.
                         type: number
                       iterationSeconds:
                         description: With this policy.
@@ -1373,7 +1968,7 @@ spec:
                           description: Two classes that, with no QoS, want more of one link than it has at the same time.
                           properties:
                             classes:
-                              description: The two.
+                              description: The two; a neighbour's comes after its name, as in `finetune:dp`.
                               items:
                                 type: string
                               type: array
@@ -1413,6 +2008,73 @@ spec:
                         - assignments
                         - covered
                         - simulations
+                        type: object
+                      jobs:
+                        description: This job and its neighbours.
+                        items:
+                          description: What the policy does to one job of the fabric.
+                          properties:
+                            name:
+                              description: The policy's own job is `main`.
+                              type: string
+                            noQosSeconds:
+                              description: Its iteration while the policy's job marks nothing.
+                              type: number
+                            iterationSeconds:
+                              description: Its iteration with the policy.
+                              type: number
+                            gainPercent:
+                              description: The share that it saves; negative if it loses.
+                              type: number
+                          required:
+                          - name
+                          - noQosSeconds
+                          - iterationSeconds
+                          - gainPercent
+                          type: object
+                        type: array
+                      packetCheck:
+                        description: The two kinds of traffic that meet longest, as one transfer each in Packet mode. UB's
+                          credits are assumed.
+                        properties:
+                          link:
+                            description: Where they meet.
+                            type: string
+                          transfers:
+                            description: The two.
+                            items:
+                              description: One of two transfers that start together.
+                              properties:
+                                traffic:
+                                  description: Its process group, after its job's name if that is a neighbour.
+                                  type: string
+                                noQosSeconds:
+                                  description: Its time as packets, with no QoS.
+                                  type: number
+                                seconds:
+                                  description: Its time as packets, with the policy.
+                                  type: number
+                                idealSeconds:
+                                  description: Its time with the policy under ideal sharing, which the plan assumes.
+                                  type: number
+                              required:
+                              - traffic
+                              - noQosSeconds
+                              - seconds
+                              - idealSeconds
+                              type: object
+                            type: array
+                          noQosPauses:
+                            description: PFC pause frames with no QoS.
+                            type: integer
+                          pauses:
+                            description: With the policy.
+                            type: integer
+                        required:
+                        - link
+                        - transfers
+                        - noQosPauses
+                        - pauses
                         type: object
                     required:
                     - hardware

@@ -111,3 +111,28 @@ def test_only_listed_namespaces_may_name_a_fabric(cluster, neighbour, operator):
         assert neighbour.files("squatter-qos") is None
     finally:
         strict.kill()
+
+
+def test_a_policy_is_planned_again_when_a_neighbour_comes_and_goes(cluster):
+    training = {"model": {"layers": 2, "hidden": 1024, "heads": 8}}
+    spec = {"fabric": cluster.name, "cluster": {"hardware": "a3", "devices": 16}, "training": training}
+
+    def sees(*names):
+        return lambda status: [job["name"] for job in status["summary"]["prediction"]["jobs"]] == ["main", *names]
+
+    cluster.apply(policy("first", **spec))
+    cluster.status(KIND, "first", where=sees())
+    cluster.apply(policy("second", **spec))
+    cluster.status(KIND, "second", where=sees("first"))
+    cluster.status(KIND, "first", where=sees("second"))
+    cluster.delete(KIND, "second")
+    cluster.status(KIND, "first", where=sees())
+
+
+def test_a_crowded_fabric_takes_a_few_passes_for_each_policy(cluster, operator):
+    names = [f"q{number}" for number in range(40)]
+    before = operator.total("trimtab_reconciles_total", kind=KIND) or 0
+    cluster.apply(*(policy(name, fabric=cluster.name, **TRAINING) for name in names))
+    for name in names:
+        cluster.status(KIND, name)
+    assert operator.total("trimtab_reconciles_total", kind=KIND) - before < 6 * len(names)

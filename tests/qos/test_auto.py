@@ -43,7 +43,7 @@ def test_the_search_knows_the_time_of_every_assignment_without_running_each(spec
 def test_of_equally_fast_plans_it_takes_the_one_in_order_of_exposure_with_least_conflict():
     model = simulated(job(parallelism={"tp": 4, "cp": 2, "pp": 2}))
     real_run = model.run
-    model.run = lambda lanes: real_run(lanes)._replace(seconds=model.no_qos.seconds)
+    model.run = lambda lanes: real_run(lanes)._replace(times=[model.no_qos.seconds])
     exposed = {group: model.exposed_percent[CLASS_OF[group]] for group in model.groups}
 
     def is_in_order(levels):
@@ -98,7 +98,7 @@ def test_volumes_are_bytes_of_one_rank_in_one_iteration():
 def test_where_nothing_meets_it_says_so_and_ranks_by_exposure():
     summary = render(**job(devices=16, parallelism={"tp": 2}, swap=[])).summary
     tp, dp = sorted(summary.prediction.classes, key=lambda each: each.name != "tp")
-    assert summary.headline().startswith("QoS gains nothing")
+    assert summary.headline().startswith("Change nothing. QoS gains nothing")
     assert summary.prediction.search.simulations == 1
     assert not tp.switched
     more, less = sorted((tp, dp), key=lambda each: -each.exposed_percent)

@@ -10,7 +10,7 @@ from trimtab.fabric.span import Span
 from trimtab.simulation.collectives.timing import plan_collective, transfer_seconds
 from trimtab.simulation.network import breakdown, engine
 from trimtab.simulation.network.scenario import Scenario, TrafficKind, VirtualLane
-from trimtab.simulation.network.simulate import lane_of, precompile, simulate
+from trimtab.simulation.network.simulate import lanes_for, precompile, simulate
 from trimtab.simulation.training import analytical
 from trimtab.simulation.training.outcome import FORWARD, SKIPPED
 from trimtab.workload.operations import Collective, Group, Transfer
@@ -58,7 +58,7 @@ def test_folding_changes_nothing_but_the_cost(faults):
     iteration, chosen = training(64, **CROWDED), options(**faults)
     figures = hardware("a3", spBlock=16, topology=NARROW)
     folded, whole = (Scenario([iteration], figures, chosen, fold) for fold in (True, False))
-    lanes = {traffic: lane_of(traffic, chosen) for traffic in folded.traffic}
+    lanes = lanes_for(folded, None)
     first, second = folded.run(lanes), whole.run(lanes)
     assert first.seconds == pytest.approx(second.seconds, rel=1e-6)
     assert folded.link_bytes(first)[folded.folded.link_classes.of] == pytest.approx(whole.link_bytes(second))

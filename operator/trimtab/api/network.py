@@ -10,6 +10,7 @@ from trimtab.api.training import Training
 from trimtab.api.transport import Routing, Transport
 
 MAX_NETWORK_DEVICES = 32_768
+MAX_OTHER_JOBS = 15
 MAIN_JOB = "main"
 
 JobName = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", max_length=40)]
@@ -128,7 +129,7 @@ class NetworkOptions(Model):
     failed_links: list[FailedLink] = Field([], max_length=256)
     """Links, switches and planes that are down."""
     transport: Transport | None = None
-    jobs: list[OtherJob] = Field([], max_length=15)
+    jobs: list[OtherJob] = Field([], max_length=MAX_OTHER_JOBS)
     """Other jobs on the fabric, which grows to hold them."""
     node_assignment: NodeAssignment = NodeAssignment.PACKED
     """Packed gives each job consecutive nodes. Interleaved deals nodes out in turn, as in a fragmented cluster."""

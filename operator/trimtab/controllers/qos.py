@@ -1,12 +1,12 @@
 """One pass over a QoSPolicy: it is rendered only if its table agrees with those that came first on its fabric."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
 
 from trimtab.api.qos.spec import Level, QoSPolicy, QoSStatus
 from trimtab.common.errors import InputError
+from trimtab.controllers.qos_fabrics import Fabrics
 from trimtab.controllers.runtime import results
 from trimtab.controllers.runtime.context import ReconcileContext
 from trimtab.controllers.runtime.controller import Controller
@@ -16,15 +16,7 @@ from trimtab.kube.client import Client, Object
 from trimtab.kube.conditions import Reason, Stalled, Verdict
 from trimtab.kube.events import Event
 from trimtab.kube.ownership import Key, api_kind
-from trimtab.qos.fabric import Claim, name_of, refusals
-from trimtab.qos.table import Table, clashes, table_of
-
-
-class _Stake(NamedTuple):
-    """All of a policy that the others on its fabrics depend on."""
-
-    fabrics: frozenset[str] = frozenset()
-    state: object = None
+from trimtab.qos.neighbours import with_neighbours
 
 
 class QoSController(Controller[QoSPolicy]):
@@ -35,23 +27,45 @@ class QoSController(Controller[QoSPolicy]):
     }
 
     def __init__(self, client: Client, settings: Settings, wake: Callable[[Key], None]) -> None:
-        self._wake = wake
-        self._lock = threading.Lock()
-        self._stakes: dict[Key, _Stake] = {}
+        self._fabrics = Fabrics(settings, wake)
 
     def reconcile(self, context: ReconcileContext[QoSPolicy]) -> Verdict:
-        policy = context.resource
-        outdated = _check_fabric(context, policy.spec.fabric) if policy.spec.fabric else []
-        verdict = results.reconcile(context, start_job=None, quick=policy.spec.training is None)
-        if outdated:
+        policy, fabric = context.resource, context.resource.spec.fabric
+        if fabric is None:
+            return results.reconcile(context, start_job=None, quick=policy.spec.training is None)
+        self._check_fabric(context, fabric)
+        # A plan from before neighbours were seen stays as it is until something else has it made again.
+        prediction = policy.status.summary and policy.status.summary.prediction
+        neighbours = [] if prediction and not prediction.jobs else self._fabrics.neighbours(policy, fabric)
+        context.resource, warnings = with_neighbours(policy, neighbours)
+        try:
+            verdict = results.reconcile(context, start_job=None, quick=policy.spec.training is None)
+        finally:
+            context.resource = context.resource.model_copy(update={"spec": policy.spec})
+        if prediction and not prediction.jobs and context.resource.status.summary != policy.status.summary:
+            context.come_back_in(0)
+        if outdated := self._fabrics.outdated(policy, fabric):
             warning = (
                 f"The ConfigMaps of {', '.join(outdated[:10])} still hold a switch table that contradicts this one; "
                 "change or delete those policies before you apply switch-apply.txt."
             )
-            context.report(warnings=[warning, *(context.resource.status.warnings or [])])
+            warnings.insert(0, warning)
             if warning not in (policy.status.warnings or []):
                 context.events.append(Event(Reason.FABRIC_CONFLICT, warning, warning=True))
+        context.report(warnings=[*warnings, *(context.resource.status.warnings or [])] or None)
         return verdict
+
+    def _check_fabric(self, context: ReconcileContext[QoSPolicy], fabric: str) -> None:
+        """Raises Stalled unless the policy may publish."""
+        policy = context.resource
+        if not self._fabrics.may_name(policy, fabric):
+            raise Stalled(
+                Reason.NOT_ALLOWED,
+                f"Namespace {policy.metadata.namespace} may not name fabric {fabric}; "
+                "ask an admin to add it to the chart's `fabrics`.",
+            )
+        if refusal := self._fabrics.refusal(policy, fabric, partial(_policies, context, fabric)):
+            raise Stalled(Reason.FABRIC_CONFLICT, f"Fabric {fabric}: {refusal}")
 
     @staticmethod
     def samples(status: QoSStatus, spec: Object) -> Iterator[Sample]:
@@ -68,53 +82,13 @@ class QoSController(Controller[QoSPolicy]):
                 yield "trimtab_qos_iteration_seconds", {"lanes": "none"}, prediction.no_qos_seconds
 
     def saved(self, key: Key, resource: QoSPolicy | None, verdict: Verdict) -> None:
-        if resource:
-            metadata, summary = resource.metadata, resource.status.summary
-            fabrics = frozenset(filter(None, (resource.spec.fabric, summary.fabric if summary else None)))
-            self._replace(key, _Stake(fabrics, (metadata.uid, metadata.generation, verdict.reason)))
+        self._fabrics.note(key, resource, verdict.reason if verdict.state == "stalled" else None)
 
     def deleted(self, key: Key) -> None:
-        self._replace(key, _Stake())
-
-    def _replace(self, key: Key, stake: _Stake) -> None:
-        """Wake the other policies of its fabrics if it has changed, so that a clash shows, and clears, at once."""
-        with self._lock:
-            before = self._stakes.pop(key, _Stake())
-            touched = before.fabrics | stake.fabrics if stake != before else frozenset()
-            woken = [other for other, theirs in self._stakes.items() if theirs.fabrics & touched]
-            if stake.fabrics:
-                self._stakes[key] = stake
-        for other in woken:
-            self._wake(other)
+        self._fabrics.note(key, None)
 
 
 CONTROLLER = QoSController
-
-
-def _check_fabric(context: ReconcileContext[QoSPolicy], fabric: str) -> list[str]:
-    """Raises Stalled unless the policy may publish. Returns the policies whose last result it contradicts."""
-    policy = context.resource
-    if not _may_name(context.settings, policy, fabric):
-        raise Stalled(
-            Reason.NOT_ALLOWED,
-            f"Namespace {policy.metadata.namespace} may not name fabric {fabric}; "
-            "ask an admin to add it to the chart's `fabrics`.",
-        )
-    own = Claim(name_of(policy), table_of(policy.spec), _published(policy, fabric))
-    others = [other for other in _policies(context, fabric) if name_of(other) != own.policy]
-    # Times are in whole seconds; within one, whoever has published came first.
-    in_order = sorted(
-        [policy, *(other for other in others if _may_name(context.settings, other, fabric))],
-        key=lambda each: (each.metadata.creation_timestamp, not _published(each, fabric), name_of(each)),
-    )
-    claims = [
-        own if each is policy else Claim(name_of(each), _wanted(each, fabric), _published(each, fabric))
-        for each in in_order
-    ]
-    if refusal := refusals(claims).get(own.policy):
-        raise Stalled(Reason.FABRIC_CONFLICT, f"Fabric {fabric}: {refusal}")
-    outdated = (other for other in others if clashes(own.wanted, _published(other, fabric)))
-    return sorted(map(name_of, outdated))
 
 
 def _policies(context: ReconcileContext[QoSPolicy], fabric: str) -> Iterator[QoSPolicy]:
@@ -125,25 +99,3 @@ def _policies(context: ReconcileContext[QoSPolicy], fabric: str) -> Iterator[QoS
             if fabric in named and "deletionTimestamp" not in found["metadata"]:
                 with suppress(InputError):  # its own pass reports that
                     yield QoSPolicy.parse(found, "A policy")
-
-
-def _may_name(settings: Settings, policy: QoSPolicy, fabric: str) -> bool:
-    return fabric not in settings.fabrics or policy.metadata.namespace in settings.fabrics[fabric]
-
-
-def _wanted(policy: QoSPolicy, fabric: str) -> Table:
-    """Nothing for a spec that cannot be published anyway, so that a broken policy keeps nobody out."""
-    is_broken = any(
-        each.type == "Stalled"
-        and each.reason not in (Reason.FABRIC_CONFLICT, Reason.NOT_ALLOWED)
-        and each.observed_generation == policy.metadata.generation
-        for each in policy.status.conditions
-    )
-    with suppress(InputError):
-        return table_of(policy.spec) if policy.spec.fabric == fabric and not is_broken else ()
-    return ()
-
-
-def _published(policy: QoSPolicy, fabric: str) -> Table:
-    summary = policy.status.summary
-    return summary.table if summary and summary.fabric == fabric else ()

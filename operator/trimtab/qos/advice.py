@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from trimtab.api.qos.spec import Inference, Level, PolicyMode, QoSSpec, Roce
-from trimtab.api.qos.summary import NEGLIGIBLE_PERCENT, Prediction, QoSSummary
+from trimtab.api.qos.summary import NEGLIGIBLE_PERCENT, WORTHWHILE_PERCENT, Prediction, QoSSummary
 from trimtab.fabric.hardware import Hardware
 from trimtab.qos.levels import CLASS_OF, HOST, QOS_VALUE, UNMARKED_QOS_VALUE
 
+_PACKETS_AGREE = 1.25
 _HIGHEST_LANE_SEEN = 5
 _NOT_ALWAYS_MADE = {
     "intra-dp-cp": "more than one distributed-optimizer instance",
@@ -25,6 +26,8 @@ def warnings_about(spec: QoSSpec, summary: QoSSummary, hardware: Hardware | None
         yield from _about_roce(spec, summary, hardware)
     elif spec.roce is Roce.MARKED:
         yield "roce: Marked does nothing for serving pods; it is a flag of a training job."
+    if spec.network and not spec.training:
+        yield "network does nothing without training, the job to plan for."
     if summary.prediction:
         yield from _about_the_job(spec, summary.prediction)
     if summary.prediction and hardware and hardware.calibrated:  # the verdict itself says "uncalibrated"
@@ -64,6 +67,15 @@ def _about_the_job(spec: QoSSpec, prediction: Prediction) -> Iterator[str]:
             yield f"priorities.{name} does nothing for this job, which sends no such traffic through a switch."
     if prediction.gain_percent <= -NEGLIGIBLE_PERCENT:
         yield "The job is slower in simulation than with no QoS; remove priorities, and let mode Auto choose."
+    for job in prediction.jobs[1:]:
+        if -job.gain_percent > max(prediction.gain_percent, WORTHWHILE_PERCENT):
+            yield f"Job {job.name} loses {-job.gain_percent:.1f}% by this policy, which is more than this job gains."
+    for one in prediction.packet_check.transfers if prediction.packet_check else ():
+        if one.seconds > _PACKETS_AGREE * one.ideal_seconds and prediction.is_worthwhile:
+            yield (
+                f"As packets, {one.traffic} takes {one.seconds / one.ideal_seconds:.1f} times as long at its worst "
+                "contention as the plan assumes; run the job in mode Packet before you rely on the gain."
+            )
 
 
 def _about_the_template(spec: QoSSpec, summary: QoSSummary) -> Iterator[str]:

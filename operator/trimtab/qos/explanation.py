@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from trimtab.api.network import Plane
 from trimtab.api.qos.spec import Level
-from trimtab.api.qos.summary import ClassPlan, Meeting, Prediction
+from trimtab.api.qos.summary import ClassPlan, JobGain, Meeting, PacketCheck, Prediction
 from trimtab.api.qos.table import PolicyLanes
 from trimtab.common.units import duration
 from trimtab.qos.job import LaneTrial, SimulatedJob
@@ -16,7 +16,12 @@ from trimtab.simulation.network.site import PLANES
 
 
 def explain(
-    job: SimulatedJob, levels: Levels, lanes: PolicyLanes, table: Table, search: LaneSearch | None
+    job: SimulatedJob,
+    levels: Levels,
+    lanes: PolicyLanes,
+    table: Table,
+    search: LaneSearch | None,
+    packet_check: PacketCheck | None = None,
 ) -> Prediction:
     planned = job.run(lanes)
     before, after = job.no_qos.seconds, planned.seconds
@@ -41,11 +46,22 @@ def explain(
         calibrated=job.hardware.calibrated,
         no_qos_seconds=before,
         iteration_seconds=after,
-        gain_percent=round(100 * (1 - after / before), 3) + 0.0,  # never -0.0
+        gain_percent=_gain(before, after),
         classes=sorted(classes, key=lambda each: -each.exposed_percent),
         meetings=list(_meetings(job)),
         search=search.summary() if search else None,
+        jobs=[
+            JobGain(name=name, no_qos_seconds=without, iteration_seconds=seconds, gain_percent=_gain(without, seconds))
+            for name, without, seconds in zip(
+                job.scenario.site.options.job_names, job.no_qos.times, planned.times, strict=True
+            )
+        ],
+        packet_check=packet_check,
     )
+
+
+def _gain(before: float, after: float) -> float:
+    return round(100 * (1 - after / before), 3) + 0.0  # never -0.0
 
 
 def _standing(job: SimulatedJob, planned: LaneTrial, groups: Sequence[str], lanes: PolicyLanes) -> str:
@@ -53,10 +69,10 @@ def _standing(job: SimulatedJob, planned: LaneTrial, groups: Sequence[str], lane
     rivals: dict[str, set[str]] = {"goes before": set(), "shares a lane with": set(), "yields to": set()}
     for pair in (*job.no_qos.meetings, *planned.meetings):
         for own, other in (pair, pair[::-1]):
-            if own.group in groups and other.group not in groups:
-                ours, theirs = (lanes.priority(each.plane, each.group) for each in (own, other))
+            if own.job == 0 and own.group in groups and (other.job or other.group not in groups):
+                ours, theirs = (job.priority(each, lanes) for each in (own, other))
                 verb = "goes before" if ours > theirs else "yields to" if ours < theirs else "shares a lane with"
-                rivals[verb].add(other.group)
+                rivals[verb].add(job.name_of(other))
     if any(rivals.values()):
         parts = [f"{verb} {', '.join(sorted(others))}" for verb, others in rivals.items() if others]
         return "; ".join(parts).capitalize() + "."
@@ -81,9 +97,9 @@ def _meetings(job: SimulatedJob) -> Iterator[Meeting]:
     """Yields the longest meeting of each two classes on each network."""
     scenario, seen = job.scenario, set()
     for pair, (seconds, link) in sorted(job.no_qos.meetings.items(), key=lambda meeting: -meeting[1][0]):
-        classes = sorted(CLASS_OF.get(each.group, each.group) for each in pair)
+        classes = sorted(job.name_of(each, CLASS_OF.get(each.group)) for each in pair)
         plane = PLANES[scenario.site.graph.planes[scenario.folded.link_classes.first[link] // 2]]
-        if classes[0] != classes[1] and round(seconds, 9) and (*classes, plane) not in seen:
+        if pair[0].job == 0 and classes[0] != classes[1] and round(seconds, 9) and (*classes, plane) not in seen:
             seen.add((*classes, plane))
             yield Meeting(
                 classes=classes,

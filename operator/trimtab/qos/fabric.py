@@ -1,9 +1,10 @@
 """Who gets a fabric's switches when policies disagree: the oldest, and all that agree with those before them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from trimtab.api.qos.spec import QoSPolicy
+from trimtab.api.qos.table import Row
 from trimtab.common.errors import InputError
 from trimtab.qos.table import Table, clashes, table_of
 
@@ -21,12 +22,12 @@ class Claim(NamedTuple):
 def refusals(oldest_first: Iterable[Claim]) -> dict[str, str]:
     """The policies that must wait, each with the clash spelt out. A table that is refused keeps nobody else out."""
     refused = {}
-    held: list[tuple[str, Table]] = []
+    held: dict[tuple[Row, ...], str] = {}  # each table once, with the first policy that holds it
     for claim in oldest_first:
         if clash := _first_clash(claim.wanted, held):
             refused[claim.policy] = clash
-        granted = [table for table in (claim.wanted, claim.published) if not _first_clash(table, held)]
-        held += [(claim.policy, table) for table in granted]
+        for table in [table for table in (claim.wanted, claim.published) if not _first_clash(table, held)]:
+            held.setdefault(tuple(table), claim.policy)
     return refused
 
 
@@ -42,8 +43,8 @@ def name_of(policy: QoSPolicy) -> str:
     return f"{policy.metadata.namespace}/{policy.name}"
 
 
-def _first_clash(table: Table, held: Iterable[tuple[str, Table]]) -> str | None:
-    for holder, theirs in held:
+def _first_clash(table: Table, held: Mapping[tuple[Row, ...], str]) -> str | None:
+    for theirs, holder in held.items():
         if found := clashes(table, theirs):
             return (
                 f"the switch table contradicts that of QoSPolicy {holder}, which came first: {'; '.join(found)}. "

@@ -1,7 +1,7 @@
 """A training job on its fabric: what each class of traffic amounts to, and how long an iteration takes on any lanes."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from trimtab.api.network import NetworkOptions
@@ -11,8 +11,7 @@ from trimtab.fabric.groups import rank_groups
 from trimtab.fabric.hardware import Hardware
 from trimtab.qos.levels import CLASS_OF, HOST
 from trimtab.simulation.collectives.timing import transfer_seconds
-from trimtab.simulation.network.scenario import Scenario, TrafficKind
-from trimtab.simulation.network.simulate import lane_of
+from trimtab.simulation.network.scenario import Lanes, RoutedPrograms, Scenario, TrafficKind, VirtualLane
 from trimtab.simulation.training import analytical
 from trimtab.workload.operations import Group, Iteration
 from trimtab.workload.traffic import traffic
@@ -20,22 +19,40 @@ from trimtab.workload.traffic import traffic
 MAX_STEPS = 50_000_000
 """About a hundred times those of DeepSeek-V3 on 1,024 devices."""
 
-_OPTIONS = NetworkOptions()
+MAX_KINDS = 63
 _WITHOUT_SIMULATION = "A policy in mode Manual needs no training, and then simulates nothing."
 
 
 class LaneTrial(NamedTuple):
-    seconds: float
-    """To the nanosecond, as a SimulationRun gives it. Finer differences are rounding."""
+    times: list[float]
+    """Of each job, to the nanosecond, as a SimulationRun gives it. Finer differences are rounding."""
     meetings: Mapping[tuple[TrafficKind, TrafficKind], tuple[float, int]]
     """As `Scenario.meetings` gives them."""
 
+    @property
+    def seconds(self) -> float:
+        return self.times[0]
+
+
+class Neighbour(NamedTuple):
+    iteration: Iteration
+    lanes: PolicyLanes | None
+    """None if it marks nothing."""
+
 
 class SimulatedJob:
-    def __init__(self, iteration: Iteration, hardware: Hardware) -> None:
-        self.layout, self.hardware = iteration.layout, hardware
+    def __init__(
+        self,
+        iteration: Iteration,
+        hardware: Hardware,
+        options: NetworkOptions | None = None,
+        neighbours: Sequence[Neighbour] = (),
+    ) -> None:
+        """`neighbours` are those of `options.jobs`."""
+        self.layout, self.hardware, self.neighbours = iteration.layout, hardware, neighbours
+        iterations = [iteration, *(neighbour.iteration for neighbour in neighbours)]
         try:
-            self.scenario = Scenario([iteration], hardware, _OPTIONS)
+            self.scenario = Scenario(iterations, hardware, options or NetworkOptions())
         except InputError as error:
             raise InputError(f"{str(error).partition(';')[0].rstrip('.')}. {_WITHOUT_SIMULATION}") from error
         if self.scenario.steps > MAX_STEPS:
@@ -43,7 +60,10 @@ class SimulatedJob:
                 f"One iteration is {self.scenario.steps:,} simulated steps, and a plan takes up to {MAX_STEPS:,}; "
                 f"lower training.batch.global. {_WITHOUT_SIMULATION}"
             )
-        present = {each.group for each in self.scenario.traffic if each.group != HOST or hardware.host_on_scale_up}
+        if len(self.scenario.traffic) > MAX_KINDS:
+            raise InputError(f"The jobs have over {MAX_KINDS} kinds of traffic in all; list fewer network.jobs.")
+        own = (each.group for each in self.scenario.traffic if each.job == 0)
+        present = {group for group in own if group != HOST or hardware.host_on_scale_up}
         self.groups = [group for group in CLASS_OF if group in present]
         """Those that carry a class over this job's networks, each class's main one first."""
         self.bytes, self.exposed_percent = self._measure(iteration)
@@ -51,9 +71,24 @@ class SimulatedJob:
         self.no_qos = self.run(None)
 
     def run(self, lanes: PolicyLanes | None) -> LaneTrial:
-        assigned = {each: lane_of(each, _OPTIONS, lanes) for each in self.scenario.traffic}
-        run = self.scenario.run(assigned, note_meetings=True)
-        return LaneTrial(round(run.seconds[0], 9), self.scenario.meetings(run))
+        """Simulates an iteration with the job on these lanes, or with none of its traffic marked."""
+        run = self.scenario.run(self.lanes(self.scenario, lanes), note_meetings=True)
+        return LaneTrial([round(seconds, 9) for seconds in run.seconds], self.scenario.meetings(run))
+
+    def lanes(self, scenario: RoutedPrograms, own: PolicyLanes | None) -> Lanes:
+        return {traffic: VirtualLane(self.priority(traffic, own)) for traffic in scenario.traffic}
+
+    def priority(self, traffic: TrafficKind, own: PolicyLanes | None) -> int:
+        """The priority of any job's traffic while this job has the lanes `own`. With no marks at all, it is 0."""
+        marks = [own, *(neighbour.lanes for neighbour in self.neighbours)]
+        if lanes := marks[traffic.job]:
+            return lanes.priority(traffic.plane, traffic.group)
+        return next((lanes.priority(self.scenario.site.shared_plane, None) for lanes in marks if lanes), 0)
+
+    def name_of(self, traffic: TrafficKind, name: str | None = None) -> str:
+        """Its group, or `name`; after its job's name if that is a neighbour."""
+        job = f"{self.scenario.site.options.job_names[traffic.job]}:" if traffic.job else ""
+        return f"{job}{name or traffic.group}"
 
     def bypasses_switches(self, group: str) -> bool:
         """Whether each of its groups is wired directly: the two dies of a package, or a node that is a mesh."""

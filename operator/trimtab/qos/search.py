@@ -53,7 +53,8 @@ class LaneSearch:
         self.pairs: set[Pair] = set()
         """All that have met so far."""
         self.simulations = 1
-        self._note(job.no_qos, dict.fromkeys(job.no_qos.meetings, 0))
+        unmarked = {each: job.priority(each, None) for each in job.scenario.traffic}
+        self._note(job.no_qos, {(a, b): int(np.sign(unmarked[a] - unmarked[b])) for a, b in job.no_qos.meetings})
 
     def run(self, progress: Progress = silent, budget_steps: int = BUDGET_STEPS) -> dict[str, Level]:
         most = min(max(budget_steps // self.job.scenario.steps, MIN_SIMULATIONS), MAX_SIMULATIONS)
@@ -81,8 +82,8 @@ class LaneSearch:
 
     def _priorities(self, traffic: TrafficKind) -> NDArray[np.int64]:
         group = traffic.group
-        if group not in self.job.groups:
-            return np.full(len(self.assignments), self.lanes_of(self.fixed).priority(traffic.plane, group))
+        if traffic.job or group not in self.job.groups:
+            return np.full(len(self.assignments), self.job.priority(traffic, self.lanes_of(self.fixed)))
         by_level = np.array([self.lanes_of({group: level}).priority(traffic.plane, group) for level in LEVELS])
         return by_level[self.assignments[:, self.job.groups.index(group)]]
 

@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 
-from trimtab.api.qos.summary import Prediction, QoSSummary, Search
+from trimtab.api.qos.summary import PacketCheck, Prediction, QoSSummary, Search
 from trimtab.common.units import duration, size
 from trimtab.reports.text_table import text_table
+
+_NOT_WORTH_IT = (
+    "The files are rendered all the same, but switch-apply.txt overwrites the QoS settings of a whole switch."
+)
 
 
 def describe(summary: QoSSummary) -> str:
@@ -16,6 +20,7 @@ def describe(summary: QoSSummary) -> str:
     serving = [(each.name, each.level, each.qos, each.lane) for each in summary.inference]
     parts = [
         summary.headline(),
+        _NOT_WORTH_IT if summary.prediction and not summary.prediction.is_worthwhile and summary.table else "",
         *(_prediction(summary.prediction) if summary.prediction else ()),
         _columns(("Level", "Groups, on RoCE too" if summary.roce else "Groups"), levels),
         _columns(("Serving traffic", "Level", "QoS", "Lane"), serving),
@@ -44,11 +49,27 @@ def _prediction(prediction: Prediction) -> list[str]:
     meetings = [
         (" and ".join(each.classes), duration(each.seconds), each.plane, each.link) for each in prediction.meetings
     ]
+    jobs = [
+        (job.name, duration(job.no_qos_seconds), duration(job.iteration_seconds), f"{job.gain_percent:+.2f}%")
+        for job in prediction.jobs
+    ]
     return [
+        _columns(("Job", "With no QoS", "With this policy", "Gain"), jobs) if len(jobs) > 1 else "",
         _columns(("Class", "Volume", "Exposed", "Level", "Lane", "Why"), classes),
         _columns(("With no QoS, these meet", "For", "On", "Such as the link"), meetings),
+        _packet_check(prediction.packet_check) if prediction.packet_check else "",
         _search(prediction.search) if prediction.search else "",
     ]
+
+
+def _packet_check(check: PacketCheck) -> str:
+    rows = [
+        (one.traffic, *map(duration, (one.no_qos_seconds, one.seconds, one.ideal_seconds))) for one in check.transfers
+    ]
+    rows += [("PFC pauses", f"{check.no_qos_pauses:,}", f"{check.pauses:,}", "")] * bool(
+        check.no_qos_pauses or check.pauses
+    )
+    return _columns(("The longest meeting, as packets", "With no QoS", "With this policy", "As the plan assumes"), rows)
 
 
 def _search(search: Search) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,13 @@ from trimtab.api.base import API_VERSION, GROUP
 from trimtab.api.config_map import files_of
 from trimtab.api.kinds import KINDS, parse_resource
 from trimtab.api.qos.spec import QoSPolicy
+from trimtab.api.qos.summary import QoSSummary
 from trimtab.api.resource import Resource, Summary
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
 from trimtab.common.reading import read_yaml
 from trimtab.qos.fabric import refuse_clashes
+from trimtab.qos.neighbours import LocalFabrics
 from trimtab.tasks.dispatch import Files, Task
 from trimtab.tasks.task import Result
 
@@ -91,13 +93,19 @@ class Manifests:
     def run(
         self, claims: Mapping[str, Path], progress: Progress = silent
     ) -> Iterator[tuple[Resource, Result[Summary]]]:
-        refuse_clashes([resource for resource in self.resources if isinstance(resource, QoSPolicy)])
+        policies = [resource for resource in self.resources if isinstance(resource, QoSPolicy)]
+        refuse_clashes(policies)
+        planned = LocalFabrics(policies)
         for resource in sorted(self.resources, key=lambda resource: list(KINDS).index(resource.kind)):
             namespace = resource.metadata.namespace
             given = self.config_maps_of(namespace)
-            found = {name: given[name] for name in resource.config_map_names() if name in given}
+            whole, warnings = planned.with_neighbours(resource) if isinstance(resource, QoSPolicy) else (resource, [])
+            found = {name: given[name] for name in whole.config_map_names() if name in given}
             with self._naming(resource):
-                result = Task(resource, found, claims).run(progress)
+                result = Task(whole, found, claims).run(progress)
+            result = replace(result, warnings=(*warnings, *result.warnings))
+            if isinstance(result.summary, QoSSummary):
+                planned.levels[resource.metadata.namespace, resource.name] = result.summary.priorities
             self.config_maps |= {(namespace, name): result.files for name in resource.output_names()}
             yield resource, result
 

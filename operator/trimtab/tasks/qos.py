@@ -1,6 +1,5 @@
 """The task of a QoSPolicy: choose the levels, and render them."""
 
-from functools import partial
 from typing import NamedTuple
 
 from trimtab.api.qos.spec import Level, QoSPolicy, QoSSpec, Roce
@@ -16,7 +15,6 @@ from trimtab.reports.qos_text import describe
 from trimtab.tasks.hardware import read_hardware
 from trimtab.tasks.simulation.simulator import Simulator
 from trimtab.tasks.task import Inputs, Result
-from trimtab.workload.iteration import build_iteration
 from trimtab.workload.resolve import JobFiles
 
 __all__ = ["describe", "run"]
@@ -28,13 +26,15 @@ class _Marks(NamedTuple):
     levels: Levels
     roce: bool = False
     prediction: Prediction | None = None
+    warnings: tuple[str, ...] = ()
 
 
 def run(resource: QoSPolicy, inputs: Inputs, progress: Progress = silent) -> Result[QoSSummary]:
     spec, table = resource.spec, table_of(resource.spec)
     serving = list(serving_plans(spec.inference, table)) if spec.inference else []
     hardware = read_hardware(spec.cluster, inputs) if spec.cluster else None
-    levels, roce, prediction = _mark(spec, table, hardware, inputs, progress) if spec.is_for_training else _Marks({})
+    marks = _mark(spec, table, hardware, inputs, progress) if spec.is_for_training else _Marks({})
+    levels, roce, prediction, warnings = marks
     names = [*GROUPS, HOST] if HOST in levels and table else GROUPS
 
     files = render.switch_files(table)
@@ -53,7 +53,7 @@ def run(resource: QoSPolicy, inputs: Inputs, progress: Progress = silent) -> Res
     files |= {"AIQOS_HASH": summary.hash, "plan.txt": describe(summary) + "\n"}
     if spec.is_for_training:
         files[LANES_FILE] = lanes_of(levels, table, roce).model_dump_json() + "\n"
-    warnings = tuple(warnings_about(spec, summary, hardware))
+    warnings += tuple(warnings_about(spec, summary, hardware))
     if spec.training:
         warnings += JobFiles.read(spec.training, inputs.file, inputs.path).warnings
     return Result(summary, {name: text.encode() for name, text in files.items()}, warnings)
@@ -67,13 +67,9 @@ def _mark(spec: QoSSpec, table: Table, hardware: Hardware | None, inputs: Inputs
     if spec.training is None:
         return _Marks(levels, roce)
 
-    # These load numba, which a policy with no job does not need.
-    from trimtab.qos.explanation import explain
-    from trimtab.qos.job import SimulatedJob
-    from trimtab.qos.search import LaneSearch
+    from trimtab.tasks.qos_plan import plan  # it loads numba, which a policy with no job does not need
 
-    described = Simulator(hardware, cluster.devices, inputs=inputs).resolve(spec.training, cluster.devices)
-    job, lanes = SimulatedJob(build_iteration(described), hardware), partial(lanes_of, table=table, roce=roce)
-    search = LaneSearch(job, levels, lanes) if spec.is_planned else None
-    levels = search.run(progress) if search else levels
-    return _Marks(levels, roce, explain(job, levels, lanes(levels), table, search))
+    planned, prediction, warnings = plan(
+        spec, table, roce, Simulator(hardware, cluster.devices, inputs=inputs, progress=progress)
+    )
+    return _Marks(planned, roce, prediction, warnings)

@@ -9,10 +9,12 @@ from pydantic import Field, field_validator, model_validator
 from trimtab.api.base import Model, ObjectName, Rule
 from trimtab.api.cluster import Cluster
 from trimtab.api.job import JobOptions
+from trimtab.api.network import MAIN_JOB, MAX_OTHER_JOBS, NodeAssignment, OtherJob
 from trimtab.api.qos.summary import QoSSummary
 from trimtab.api.qos.table import Row
 from trimtab.api.resource import Column, Resource, ResourceRef, Status
 from trimtab.api.training import Training
+from trimtab.api.transport import Routing
 
 TrafficName = Literal[
     "tp",
@@ -75,6 +77,35 @@ class Inference(Model):
     """All that SDMA moves: collectives, and KV-cache offload."""
 
 
+class NeighbourJob(OtherJob):
+    """A job on further nodes of the fabric, whose traffic may meet this one's."""
+
+    priorities: dict[TrafficName, Level] | None = None
+    """Its levels, as in a policy. Default: it marks nothing, which is High on UB and Middle on RoCE."""
+    policy: str | None = Field(None, max_length=320)
+    """The QoSPolicy that it stands for; Trimtab adds the fabric's other policies in this way. If the jobs cannot be
+    simulated together, those that have it are left out with a warning."""
+
+
+class SharedFabric(Model):
+    """The jobs to plan beside, as in a SimulationRun. Other policies of the same `fabric` are neighbours already."""
+
+    jobs: list[NeighbourJob] = Field([], max_length=MAX_OTHER_JOBS)
+    """Other jobs on the fabric, which grows to hold them."""
+    node_assignment: NodeAssignment = NodeAssignment.PACKED
+    """Packed gives each job consecutive nodes. Interleaved deals nodes out in turn, as in a fragmented cluster."""
+    routing: Routing = Routing.ADAPTIVE
+    """Adaptive and Spray spread a flow evenly over its shortest paths. ECMP hashes it onto one."""
+    seed: int = Field(0, ge=0, lt=1 << 31)
+    """Of the ECMP hash."""
+
+    @model_validator(mode="after")
+    def _jobs_are_told_apart(self) -> Self:
+        if len({MAIN_JOB, *(job.name for job in self.jobs)}) <= len(self.jobs):
+            raise ValueError(f"each job needs a name of its own, other than {MAIN_JOB}")
+        return self
+
+
 _AUTO_NEEDS_A_JOB = "mode Auto needs training, the job to plan for; add it, or use mode Manual"
 _JOB_NEEDS_A_CLUSTER = "training needs cluster; add its hardware and devices"
 _ONLY_ASCEND = f"AI QoS exists only on Ascend hardware; cluster.hardware must be one of {', '.join(ASCEND)}"
@@ -103,6 +134,7 @@ class QoSSpec(Model):
     roce: Roce = Roce.AUTO
     """Whether traffic between super-pod blocks is marked too, for which the RoCE network needs lossless priorities
     3, 4 and 5. Auto marks it if `cluster` has more than one block, or on a2 and a3-node more than one node."""
+    network: SharedFabric | None = None
     inference: Inference | None = None
     template: list[Row] | None = Field(None, min_length=1, max_length=8)
     """Your own switch table, in place of the default."""

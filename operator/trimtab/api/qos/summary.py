@@ -10,6 +10,8 @@ from trimtab.common.units import duration
 LevelWord = Literal["low", "middle", "high"]
 
 NEGLIGIBLE_PERCENT = 0.05
+WORTHWHILE_PERCENT = 0.5
+"""A smaller gain is not worth overwriting a whole switch's settings."""
 
 
 class ClassPlan(Model):
@@ -37,7 +39,7 @@ class Meeting(Model):
     """Two classes that, with no QoS, want more of one link than it has at the same time."""
 
     classes: list[str]
-    """The two."""
+    """The two; a neighbour's comes after its name, as in `finetune:dp`."""
     plane: Literal["UB", "HCCS", "RoCE"]
     """The network of the link."""
     link: str
@@ -57,6 +59,45 @@ class Search(Model):
     """The runs that this took; one run covers all assignments that must go the same way."""
 
 
+class JobGain(Model):
+    """What the policy does to one job of the fabric."""
+
+    name: str
+    """The policy's own job is `main`."""
+    no_qos_seconds: float
+    """Its iteration while the policy's job marks nothing."""
+    iteration_seconds: float
+    """Its iteration with the policy."""
+    gain_percent: float
+    """The share that it saves; negative if it loses."""
+
+
+class CheckedTransfer(Model):
+    """One of two transfers that start together."""
+
+    traffic: str
+    """Its process group, after its job's name if that is a neighbour."""
+    no_qos_seconds: float
+    """Its time as packets, with no QoS."""
+    seconds: float
+    """Its time as packets, with the policy."""
+    ideal_seconds: float
+    """Its time with the policy under ideal sharing, which the plan assumes."""
+
+
+class PacketCheck(Model):
+    """The two kinds of traffic that meet longest, as one transfer each in Packet mode. UB's credits are assumed."""
+
+    link: str
+    """Where they meet."""
+    transfers: list[CheckedTransfer]
+    """The two."""
+    no_qos_pauses: int
+    """PFC pause frames with no QoS."""
+    pauses: int
+    """With the policy."""
+
+
 class Prediction(Model):
     """The job's iteration in Network mode. All figures are simulated."""
 
@@ -65,7 +106,7 @@ class Prediction(Model):
     calibrated: bool
     """Whether the preset was fitted to measurements."""
     no_qos_seconds: float
-    """With all traffic in one lane."""
+    """With none of the job's traffic marked."""
     iteration_seconds: float
     """With this policy."""
     gain_percent: float
@@ -75,8 +116,18 @@ class Prediction(Model):
     meetings: list[Meeting]
     """Where it collides, longest first."""
     search: Search | None = None
+    jobs: list[JobGain] = []
+    """This job and its neighbours."""
+    packet_check: PacketCheck | None = None
+
+    @property
+    def is_worthwhile(self) -> bool:
+        return max([self.gain_percent, *(job.gain_percent for job in self.jobs)]) >= WORTHWHILE_PERCENT
 
     def verdict(self) -> str:
+        return self._gain() if self.is_worthwhile else f"Change nothing. {self._gain()}"
+
+    def _gain(self) -> str:
         basis = "simulated" if self.calibrated else "simulated, uncalibrated"
         before, after = duration(self.no_qos_seconds), duration(self.iteration_seconds)
         if abs(self.gain_percent) < NEGLIGIBLE_PERCENT:

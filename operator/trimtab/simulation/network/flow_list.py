@@ -50,7 +50,8 @@ def read_flows(path: Path, devices: int) -> FlowList:
     """Reads a list of flows between the first `devices` devices. `#` starts a comment, and a header is skipped."""
     rows: list[tuple[int, ...]] = []
     for number, line in read_lines(path, MAX_FILE_BYTES):
-        words = re.findall(r"[^\s,;]+", line.partition("#")[0])
+        text = line.partition("#")[0].strip().rstrip(",;")
+        words = [word.strip(' "') for word in text.split(";" if ";" in text else "," if "," in text else None)]
         if words and (rows or any(_NUMBER.fullmatch(word) for word in words)):
             rows.append(_flow(f"{path}, line {number}", words, devices))
         elif len(words) > 1 and words[0].lower().startswith("d"):

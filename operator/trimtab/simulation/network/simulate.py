@@ -13,7 +13,7 @@ from trimtab.fabric.hardware import PRESETS, Hardware
 from trimtab.simulation.network.breakdown import outcome_of
 from trimtab.simulation.network.routing import Floats
 from trimtab.simulation.network.scenario import Lanes, RoutedPrograms, Scenario, ScenarioRun, TrafficKind, VirtualLane
-from trimtab.simulation.network.site import PLANES
+from trimtab.simulation.network.site import PLANES, PlacedFabric
 from trimtab.simulation.training.outcome import Outcome
 from trimtab.workload.operations import Chunk, Collective, Group, Iteration, Op, Stage, Transfer
 
@@ -54,18 +54,21 @@ def precompile() -> None:
 
 
 def lanes_for(scenario: RoutedPrograms, policy: PolicyLanes | None) -> Lanes:
-    return {traffic: lane_of(traffic, scenario.site.options, policy) for traffic in scenario.traffic}
+    return {traffic: lane_of(traffic, scenario.site, policy) for traffic in scenario.traffic}
 
 
-def lane_of(traffic: TrafficKind, options: NetworkOptions, policy: PolicyLanes | None = None) -> VirtualLane:
+def lane_of(traffic: TrafficKind, site: PlacedFabric, policy: PolicyLanes | None) -> VirtualLane:
     """Returns the first of the options' lanes that matches, or else the policy's, which marks only the main job."""
+    options = site.options
     planes = (None, traffic.plane, Plane.SCALE_UP) if traffic.plane is Plane.HOST else (None, traffic.plane)
     for number, lane in enumerate(options.lanes, 1):
         carried = CLASS_OF[traffic.group] in (lane.traffic or TrafficClass)
         if carried and lane.job in (None, options.job_names[traffic.job]) and lane.plane in planes:
             return VirtualLane(lane.priority, lane.weight, number)
-    return (
-        VirtualLane(policy.priority(traffic.plane, None if traffic.job else traffic.group)) if policy else VirtualLane()
+    if policy is None:
+        return VirtualLane()
+    return VirtualLane(
+        policy.priority(site.shared_plane, None) if traffic.job else policy.priority(traffic.plane, traffic.group)
     )
 
 

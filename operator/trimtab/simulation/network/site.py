@@ -50,6 +50,11 @@ class PlacedFabric:
             failed[self._failed_cables(f"network.failedLinks.{number}", fault)] = True
         self.router = Router(self.graph, options.seed if hashed else ADAPTIVE, hardware.devices_per_node, failed)
 
+    @property
+    def shared_plane(self) -> Plane:
+        """The network on which jobs can meet, since they never share a node."""
+        return Plane.SCALE_OUT if self.graph.devices > self.hardware.domain else Plane.SCALE_UP
+
     def slowdowns(self) -> Floats:
         """For each device, the factor on the time of its work."""
         slowdowns = np.ones(self.graph.devices)

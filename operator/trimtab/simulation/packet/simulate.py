@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trimtab.api.network import NetworkOptions, NetworkSummary
-from trimtab.api.qos.table import PolicyLanes
 from trimtab.api.transport import PacketSummary, PausedLink, Routing, Shortcuts
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
@@ -14,8 +13,8 @@ from trimtab.common.units import duration
 from trimtab.fabric.hardware import PRESETS, Hardware
 from trimtab.simulation.network.actors import start_timers, steps_taken
 from trimtab.simulation.network.flow_list import FlowList, FlowScenario
-from trimtab.simulation.network.scenario import RoutedPrograms, ScenarioRun
-from trimtab.simulation.network.simulate import lanes_for, summary_of
+from trimtab.simulation.network.scenario import Lanes, RoutedPrograms, ScenarioRun
+from trimtab.simulation.network.simulate import summary_of
 from trimtab.simulation.network.tables import Programs
 from trimtab.simulation.packet import budget, engine
 from trimtab.simulation.packet.history import LinkHistory
@@ -93,10 +92,10 @@ def at_line_rate(hardware: Hardware) -> Hardware:
 
 
 def simulate(
-    scenario: RoutedPrograms, settings: PacketSettings, policy: PolicyLanes | None = None, progress: Progress = silent
+    scenario: RoutedPrograms, settings: PacketSettings, lanes: Lanes, progress: Progress = silent
 ) -> PacketRun:
     """Runs a scenario that has every spine. Raises InputError at once if that is likely to pass the budget."""
-    lanes, listed = lanes_for(scenario, policy), isinstance(scenario, FlowScenario)
+    listed = isinstance(scenario, FlowScenario)
     shared = not listed or len(scenario.route_traffic) <= MAX_IDEAL_FLOWS
     ideal = scenario.run(lanes, progress, shared=shared)
     folds = scenario.site.options.routing is not Routing.ECMP  # under which ACKs take paths that folding does not see
@@ -119,7 +118,7 @@ def simulate(
 def precompile() -> None:
     """Compiles every kernel, by simulating one flow."""
     flows = FlowList(*np.array([[0], [8], [1 << 20], [0], [0]]))
-    simulate(FlowScenario(flows, 16, PRESETS["h100"], NetworkOptions()), PacketSettings(shortcuts=Shortcuts.ALWAYS))
+    simulate(FlowScenario(flows, 16, PRESETS["h100"], NetworkOptions()), PacketSettings(shortcuts=Shortcuts.ALWAYS), {})
 
 
 def _run(

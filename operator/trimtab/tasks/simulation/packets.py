@@ -19,6 +19,7 @@ from trimtab.reports.simulation.packets import draw
 from trimtab.simulation.network.breakdown import outcome_of
 from trimtab.simulation.network.flow_list import FlowList, FlowScenario
 from trimtab.simulation.network.scenario import RoutedPrograms, Scenario
+from trimtab.simulation.network.simulate import lanes_for
 from trimtab.simulation.network.streams import Streams
 from trimtab.simulation.packet.settings import PacketSettings
 from trimtab.simulation.packet.simulate import PacketRun, at_line_rate, simulate
@@ -72,14 +73,14 @@ class PacketMode:
         model = SimAIFlowModel(settings.send_latency / 1e9, transport.pxn, transport.nvls)
         streams_of = model.streams if settings.as_simai else Streams
         scenario = Scenario(iterations, self.hardware, self.options, every_spine=True, streams_of=streams_of)
-        run = simulate(scenario, settings, policy, progress)
+        run = self.run(scenario, policy, progress)
         return outcome_of(scenario, run.run), run
 
     def flow_scenario(self, flows: FlowList, devices: int) -> FlowScenario:
         return FlowScenario(flows, devices, self.hardware, self.options, self.config.settings.send_latency / 1e9)
 
     def run(self, scenario: RoutedPrograms, policy: PolicyLanes | None, progress: Progress) -> PacketRun:
-        return simulate(scenario, self.config.settings, policy, progress)
+        return simulate(scenario, self.config.settings, lanes_for(scenario, policy), progress)
 
     def findings(self, run: PacketRun) -> PacketFindings:
         summary, counters = run.summary(), run.net.counters[0]

@@ -77,13 +77,13 @@ class Simulator:
             return analytical.simulate(iteration, self.hardware, draw=True), None, None
         from trimtab.simulation.network.simulate import simulate  # it loads numba, which no other mode needs
 
-        iterations = [iteration, *map(self._iteration_of, self.network.jobs)]
+        iterations = [iteration, *map(self.iteration_of, self.network.jobs)]
         if self.packets:
             outcome, run = self.packets.run_jobs(iterations, self.policy, self.progress)
             return outcome, run.network_summary(), self.packets.findings(run)
         return *simulate(iterations, self.hardware, self.network, self.progress, self.policy), None
 
-    def _iteration_of(self, other: OtherJob) -> Iteration:
+    def iteration_of(self, other: OtherJob) -> Iteration:
         try:
             return build_iteration(self.resolve(other.training, other.devices))
         except InputError as error:

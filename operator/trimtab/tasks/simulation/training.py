@@ -42,7 +42,7 @@ def run_job(name: str, job: TrainingJob, simulator: Simulator) -> Result[Simulat
         warnings=job.warnings
         + _of_other_jobs(simulator)
         + prediction.warnings
-        + _misfit(job.training, memory, hardware.memory_bytes),
+        + misfit(job.training, memory, hardware.memory_bytes),
     ).result(name)
 
 
@@ -66,7 +66,8 @@ def _throughput(job: TrainingJob, hardware: Hardware, seconds: float) -> Through
     )
 
 
-def _misfit(training: Training, stages: Sequence[Memory], capacity: float) -> tuple[str, ...]:
+def misfit(training: Training, stages: Sequence[Memory], capacity: float) -> tuple[str, ...]:
+    """Returns a warning if the fullest stage needs more than a device's `capacity`."""
     memory = max(stages, key=lambda memory: memory.total)
     if memory.total <= capacity:
         return ()
