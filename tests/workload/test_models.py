@@ -51,6 +51,12 @@ def test_only_the_experts_that_a_token_visits_count_as_flops():
     assert preset("deepseek-v3").flops_per_token(0) / 6 == pytest.approx(37e9, rel=0.02)
 
 
+@pytest.mark.parametrize("wrong", [{"topK": 2}, {"heads": 7}, {"kvHeads": 3}, {"experts": 2, "topK": 3}])
+def test_an_error_names_the_field_that_holds_the_model(wrong):
+    with pytest.raises(InputError, match=r"^spec\.model"):
+        resolve_model(ModelShape.parse(DENSE | wrong, "test"), where="spec.model")
+
+
 def test_sizes_override_a_preset():
     model = preset("llama3-8b", layers=4)
     assert (model.layers, model.dense_layers, model.kv_heads) == (4, 4, 8)

@@ -84,7 +84,7 @@ class StepTime(Model):
         return seconds
 
 
-class StepGain(Model):
+class StepPair(Model):
     """A simulated step with a table and with its baseline."""
 
     tokens: int
@@ -93,6 +93,11 @@ class StepGain(Model):
     """With the baseline."""
     after: StepTime
     """With the table."""
+
+
+class StepGain(StepPair):
+    """A simulated step with a table and with its baseline, and what the table gains."""
+
     gain_percent: float
     """How much shorter a step is with the table; negative if it is longer."""
     payback_seconds: float | None = None

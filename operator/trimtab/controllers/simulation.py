@@ -33,7 +33,7 @@ class SimulationController(Controller[SimulationRun]):
             and spec.training
             and not (spec.training.model.config or spec.training.script or status.job or status.summary)
         ):
-            variants_of(spec, resolve_model(spec.training.model))
+            variants_of(spec, resolve_model(spec.training.model, where="training.model"))
         if spec.mode is Mode.REPLAY:
             if context.settings.jobs.image is None:
                 message = "Replay mode needs Jobs, and the operator was started without --job-image."

@@ -7,15 +7,15 @@ from typing import NamedTuple
 from trimtab.api.training import DispatcherName
 from trimtab.workload.job import TrainingJob
 from trimtab.workload.operations import Collective, Group
-from trimtab.workload.parts import VALUE_BYTES, Part, chain, exchange
+from trimtab.workload.parts import VALUE_BYTES, ModelPart, chain, exchange
 from trimtab.workload.routing import places_reached
 
 FP8_BYTES = 1 + 4 / 128  # with a 32-bit scale for each 128 values
 
 
 class TokenTraffic(NamedTuple):
-    dispatch: Part
-    combine: Part
+    dispatch: ModelPart
+    combine: ModelPart
     sorted_rows: float
     """Token copies that a device reads and writes to put them in order, on the way to its experts."""
 
@@ -78,7 +78,7 @@ def _exchanged(job: TrainingJob, rows: float, sorted_rows: float) -> TokenTraffi
     there, back = (exchange("tokens", Collective.ALL_TO_ALL, Group.EP, ep, one).forward for one in (outward, size))
     shared = (Group.EXPERT_TP, etp, size * etp)
     return TokenTraffic(
-        chain(Part(there, back), exchange("dispatch", Collective.ALL_GATHER, *shared)),
-        chain(exchange("combine", Collective.REDUCE_SCATTER, *shared), Part(back, there)),
+        chain(ModelPart(there, back), exchange("dispatch", Collective.ALL_GATHER, *shared)),
+        chain(exchange("combine", Collective.REDUCE_SCATTER, *shared), ModelPart(back, there)),
         sorted_rows,
     )

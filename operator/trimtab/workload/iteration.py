@@ -7,7 +7,7 @@ from typing import NamedTuple
 from trimtab.api.training import Overlap, Swap
 from trimtab.workload.job import TrainingJob
 from trimtab.workload.operations import Block, Chunk, Collective, Group, Iteration, Op, Stage, Transfer, Work
-from trimtab.workload.parts import VALUE_BYTES, Part
+from trimtab.workload.parts import VALUE_BYTES, ModelPart
 from trimtab.workload.stages import EMBEDDING, OUTPUT, TRANSFORMER_LAYERS, Contents, Partition, partition
 
 OPTIMIZER_STATE_BYTES = 12  # Adam: a 32-bit copy of the weight, and two moments
@@ -81,7 +81,7 @@ def _chunk(job: TrainingJob, blocks: Mapping[str, _Blocks], contents: Contents) 
     return Chunk(forward, backward, weights=weights)
 
 
-def _blocks(job: TrainingJob, kind: str, part: Part) -> _Blocks:
+def _blocks(job: TrainingJob, kind: str, part: ModelPart) -> _Blocks:
     """A layer's blocks, with what ZeRO 2 and 3 and swapping move for every micro-batch."""
     zero, parameters = job.training.parallelism.zero_stage, (part.parameters, part.expert_parameters)
     gather = _replica_transfers(job, Collective.ALL_GATHER, parameters, VALUE_BYTES) if zero == 3 else ()

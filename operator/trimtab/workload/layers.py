@@ -6,7 +6,7 @@ from trimtab.workload.mlp import dense_mlp, mixture
 from trimtab.workload.operations import Collective, Group, Op, Transfer, Work
 from trimtab.workload.parts import (
     VALUE_BYTES,
-    Part,
+    ModelPart,
     chain,
     column_linear,
     discarded,
@@ -26,7 +26,7 @@ USUAL_HEAD = 128  # the size for which a preset gives attention's efficiency
 SOFTMAX = 128  # a score's exponential costs as much as this many more dimensions, so small heads are less efficient
 
 
-def transformer_layer(job: TrainingJob, sparse: bool) -> Part:
+def transformer_layer(job: TrainingJob, sparse: bool) -> ModelPart:
     """One layer, with the modules that the job recomputes."""
     mlp = mixture(job) if sparse else dense_mlp(job, job.model.ffn)
     if job.recomputes(Module.MOE if sparse else Module.MLP):
@@ -37,7 +37,7 @@ def transformer_layer(job: TrainingJob, sparse: bool) -> Part:
     )
 
 
-def draft_head(job: TrainingJob) -> Part:
+def draft_head(job: TrainingJob) -> ModelPart:
     """What a multi-token prediction layer adds to a transformer layer. It shares the embedding and the output layer."""
     hidden = job.model.hidden
     merge = column_linear(job, "draft", 2 * hidden, hidden // job.layout.tp)
@@ -45,7 +45,7 @@ def draft_head(job: TrainingJob) -> Part:
     return chain(merge, shared._replace(parameters=0))
 
 
-def embedding(job: TrainingJob) -> Part:
+def embedding(job: TrainingJob) -> ModelPart:
     values, tp = job.tokens * job.model.hidden, job.layout.tp
     lookup = elementwise(job, "embedding", values, forward=4, backward=6)._replace(
         parameters=_own_words(job) * job.model.hidden
@@ -57,7 +57,7 @@ def embedding(job: TrainingJob) -> Part:
     return profiled(chain(lookup, total), job.profile.embedding)
 
 
-def output_layer(job: TrainingJob) -> Part:
+def output_layer(job: TrainingJob) -> ModelPart:
     logits = column_linear(job, "output", job.model.hidden, _own_words(job), quantized=False)
     # The loss makes several passes over 32-bit logits, and ranks agree on each token's maximum, target and sum.
     loss = elementwise(job, "loss", job.tokens * _own_words(job), forward=22, backward=10, saved=4)
@@ -69,11 +69,11 @@ def _own_words(job: TrainingJob) -> int:
     return -(-job.model.vocab // job.layout.tp)
 
 
-def _norm(job: TrainingJob, name: str) -> Part:
+def _norm(job: TrainingJob, name: str) -> ModelPart:
     return elementwise(job, name, job.own_tokens * job.model.hidden, forward=4, backward=10, saved=2)
 
 
-def _residual(job: TrainingJob, name: str, body: Part) -> Part:
+def _residual(job: TrainingJob, name: str, body: ModelPart) -> ModelPart:
     """A norm before the body; bias, dropout and the residual sum after it."""
     values, norm = job.own_tokens * job.model.hidden, _norm(job, name)
     mask = 0 if job.model.gated_mlp else 1  # models since LLaMA train without dropout
@@ -81,7 +81,7 @@ def _residual(job: TrainingJob, name: str, body: Part) -> Part:
     return chain(discarded(norm, saved_input(job, values)) if job.recomputes(Module.LAYERNORM) else norm, body, add)
 
 
-def _attention(job: TrainingJob) -> Part:
+def _attention(job: TrainingJob) -> ModelPart:
     model, tp = job.model, job.layout.tp
     heads, kv_heads = model.heads // tp, max(model.kv_heads // tp, 1)
     queries, keys_values = heads * model.key_size, kv_heads * (model.key_size + model.head_size)
@@ -101,7 +101,7 @@ def _attention(job: TrainingJob) -> Part:
     return chain(*down, heads_ready, core, row_linear(job, "attention", heads * model.head_size, model.hidden))
 
 
-def _core_attention(job: TrainingJob, heads: int) -> Part:
+def _core_attention(job: TrainingJob, heads: int) -> ModelPart:
     """Scores, softmax and the weighted sum, of this rank's tokens against the whole sequence."""
     length, sizes = job.training.sequence_length, job.model.key_size + job.model.head_size
     rows = job.tokens * heads
@@ -110,11 +110,11 @@ def _core_attention(job: TrainingJob, heads: int) -> Part:
     if job.training.attention is Attention.FLASH:
         flops = 2 * rows * min(_attended(job) + FLASH_TILE / 2, length) * per_score
         forward = Work(attention_flops=flops, matmul_bytes=operand_bytes, kernels=job.layout.cp)
-        return Part((Op("attention", forward),), (Op("attention", forward * 2.5),))  # five products against two
+        return ModelPart((Op("attention", forward),), (Op("attention", forward * 2.5),))  # five products against two
     # For each score, forward: written 2, softmax 4, dropout 5, read 2. Backward: the same, and 6 of saved values.
     scores = rows * length
     products = Work(matmul_flops=2 * scores * sizes, matmul_bytes=operand_bytes, kernels=2)
-    return Part(
+    return ModelPart(
         (Op("attention", products + Work(bytes=13 * scores, kernels=2)),),
         (Op("attention", products * 2 + Work(bytes=19 * scores, kernels=2)),),
         saved_bytes=5 * scores,
@@ -128,7 +128,7 @@ def _attended(job: TrainingJob) -> float:
     return length / 2 - model.windowed_share * (length - window) ** 2 / (2 * length)
 
 
-def _across_context(job: TrainingJob, core: Part, queries_outputs: int, keys_values: int) -> Part:
+def _across_context(job: TrainingJob, core: ModelPart, queries_outputs: int, keys_values: int) -> ModelPart:
     """Add the context-parallel traffic; the last two arguments are widths on this rank."""
     cp, token_bytes = job.layout.cp, VALUE_BYTES * job.tokens
     if cp == 1:

@@ -6,7 +6,7 @@ from trimtab.workload.job import TrainingJob
 from trimtab.workload.operations import Op, Work
 from trimtab.workload.parts import (
     VALUE_BYTES,
-    Part,
+    ModelPart,
     chain,
     column_linear,
     discarded,
@@ -22,7 +22,7 @@ ROUTER_KERNELS = 20
 """Scores, top-k, the balance loss, counts, offsets and sort indices: each far too small to fill the device."""
 
 
-def dense_mlp(job: TrainingJob, ffn: int) -> Part:
+def dense_mlp(job: TrainingJob, ffn: int) -> ModelPart:
     hidden, width = job.model.hidden, ffn // job.layout.tp
     return chain(
         column_linear(job, "mlp", hidden, 2 * width if job.model.gated_mlp else width),
@@ -31,17 +31,17 @@ def dense_mlp(job: TrainingJob, ffn: int) -> Part:
     )
 
 
-def mixture(job: TrainingJob) -> Part:
+def mixture(job: TrainingJob) -> ModelPart:
     """A MoE block, on the device whose experts are the busiest."""
     model, traffic = job.model, DISPATCHERS[job.training.parallelism.dispatcher](job)
     choosing = (Op("router", Work(kernels=ROUTER_KERNELS)),)
     fused = job.training.fused_permutation or job.has_static_shapes
     values = traffic.sorted_rows * model.hidden * (job.stack.permutation if fused else job.stack.unfused_permutation)
     sorting = (Op("permutation", Work(bytes=2 * VALUE_BYTES * values, kernels=1)),)
-    sort = Part(sorting, sorting)
+    sort = ModelPart(sorting, sorting)
     routed = chain(
         linear(job, "router", job.own_tokens, model.hidden, model.experts),
-        Part(choosing, choosing),
+        ModelPart(choosing, choosing),
         traffic.dispatch,
         sort,
         _experts(job),
@@ -57,7 +57,7 @@ def mixture(job: TrainingJob) -> Part:
     return chain(routed, shared._replace(saved_bytes=shared.saved_bytes - kept_by_the_router))
 
 
-def _experts(job: TrainingJob) -> Part:
+def _experts(job: TrainingJob) -> ModelPart:
     """The busiest device differs from layer to layer, so time is that of the busiest and memory that of the mean."""
     model, layout = job.model, job.layout
     rows = round(job.own_tokens * model.top_k * layout.etp * job.padding)
@@ -74,7 +74,7 @@ def _experts(job: TrainingJob) -> Part:
     return experts._replace(parameters=0, expert_parameters=experts.parameters)
 
 
-def _activation(job: TrainingJob, values: int) -> Part:
+def _activation(job: TrainingJob, values: int) -> ModelPart:
     if job.model.gated_mlp:
         return elementwise(job, "mlp", values, forward=6, backward=10, saved=4)
     return elementwise(job, "mlp", values, forward=4, backward=8, saved=2)

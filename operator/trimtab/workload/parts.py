@@ -13,7 +13,7 @@ VALUE_BYTES = 2  # activations and weights are 16-bit at every precision
 FLOPS_PER_BYTE = 150  # about where accelerators balance; only used to share a measured time among steps
 
 
-class Part(NamedTuple):
+class ModelPart(NamedTuple):
     forward: tuple[Op, ...] = ()
     backward: tuple[Op, ...] = ()
     parameters: int = 0
@@ -24,8 +24,8 @@ class Part(NamedTuple):
     """The weight gradients, if the schedule takes them out of `backward`."""
 
 
-def chain(*parts: Part) -> Part:
-    return Part(
+def chain(*parts: ModelPart) -> ModelPart:
+    return ModelPart(
         _merged(step for part in parts for step in part.forward),
         _merged(step for part in reversed(parts) for step in part.backward),
         sum(part.parameters for part in parts),
@@ -46,22 +46,22 @@ def _merged(steps: Iterable[Op]) -> tuple[Op, ...]:
     return tuple(merged)
 
 
-def recomputed(part: Part, saved_bytes: int) -> Part:
+def recomputed(part: ModelPart, saved_bytes: int) -> ModelPart:
     """Keep only the part's input, and run it forward again before its backward pass."""
     return part._replace(backward=_merged(part.forward + part.backward), saved_bytes=saved_bytes)
 
 
-def discarded(part: Part, output_bytes: int) -> Part:
+def discarded(part: ModelPart, output_bytes: int) -> ModelPart:
     """Compute the part's output again going backward, so that the part after it need not keep its input."""
     return recomputed(part, part.saved_bytes - output_bytes)
 
 
-def scaled(part: Part, factor: float) -> Part:
+def scaled(part: ModelPart, factor: float) -> ModelPart:
     """The part with `factor` times the work, both ways."""
     return part if factor == 1 else _with_work(part, lambda work: replace(work * factor, kernels=work.kernels))
 
 
-def _with_work(part: Part, change: Callable[[Work], Work]) -> Part:
+def _with_work(part: ModelPart, change: Callable[[Work], Work]) -> ModelPart:
     forward, backward, weights = (
         tuple(step._replace(work=change(step.work)) for step in steps)
         for steps in (part.forward, part.backward, part.weights)
@@ -69,7 +69,7 @@ def _with_work(part: Part, change: Callable[[Work], Work]) -> Part:
     return part._replace(forward=forward, backward=backward, weights=weights)
 
 
-def profiled(part: Part, forward_seconds: float) -> Part:
+def profiled(part: ModelPart, forward_seconds: float) -> ModelPart:
     """Scale the part's work, both ways, so that going forward takes a measured time; 0 leaves it as it is."""
     if not forward_seconds:
         return part
@@ -81,22 +81,22 @@ def profiled(part: Part, forward_seconds: float) -> Part:
     return _with_work(part, lambda work: Work(measured_seconds=rate * weight(work)))
 
 
-def elementwise(job: TrainingJob, name: str, values: int, forward: int, backward: int, saved: int = 0) -> Part:
+def elementwise(job: TrainingJob, name: str, values: int, forward: int, backward: int, saved: int = 0) -> ModelPart:
     """A memory-bound kernel, by the bytes that it moves and saves for each value."""
     moved = values * job.stack.elementwise
-    return Part(
+    return ModelPart(
         (Op(name, Work(bytes=moved * forward, kernels=1)),),
         (Op(name, Work(bytes=moved * backward, kernels=1)),),
         saved_bytes=values * saved,
     )
 
 
-def exchange(name: str, collective: Collective, group: Group, ranks: int, size: int) -> Part:
+def exchange(name: str, collective: Collective, group: Group, ranks: int, size: int) -> ModelPart:
     """A blocking collective, and its mirror image going backward."""
     if ranks == 1:
-        return Part()
+        return ModelPart()
     mirrored = {Collective.ALL_GATHER: Collective.REDUCE_SCATTER, Collective.REDUCE_SCATTER: Collective.ALL_GATHER}
-    return Part(
+    return ModelPart(
         (Op(name, transfer=Transfer(collective, group, size)),),
         (Op(name, transfer=Transfer(mirrored.get(collective, collective), group, size)),),
     )
@@ -139,25 +139,25 @@ def matmuls(
     )
 
 
-def linear(job: TrainingJob, name: str, tokens: int, inputs: int, outputs: int, matrices: int = 1) -> Part:
+def linear(job: TrainingJob, name: str, tokens: int, inputs: int, outputs: int, matrices: int = 1) -> ModelPart:
     """A linear layer that needs nothing from other ranks."""
     work = matmuls(job, tokens, inputs, outputs, matrices)
     forward, backward = (Op(name, work.forward),), (Op(name, work.input_gradient),)
-    part = Part(forward, backward, matrices * inputs * outputs, saved_bytes=saved_input(job, tokens * inputs))
+    part = ModelPart(forward, backward, matrices * inputs * outputs, saved_bytes=saved_input(job, tokens * inputs))
     return _with_weight_gradient(job, part, Op(name, work.weight_gradient))
 
 
-def column_linear(job: TrainingJob, name: str, inputs: int, outputs: int, quantized: bool = True) -> Part:
+def column_linear(job: TrainingJob, name: str, inputs: int, outputs: int, quantized: bool = True) -> ModelPart:
     """A linear layer of which each tensor-parallel rank computes `outputs` columns from the whole input."""
     work = matmuls(job, job.tokens, inputs, outputs, quantized=quantized)
     gather, reduce = _tensor_transfers(job, inputs)
     # Neither backward transfer feeds the product beside it, so Megatron always runs them together.
     forward, backward = _after_gather(job, name, gather, work.forward), (Op(name, work.input_gradient, gather),)
-    part = Part(forward, backward, inputs * outputs, saved_bytes=saved_input(job, job.own_tokens * inputs))
+    part = ModelPart(forward, backward, inputs * outputs, saved_bytes=saved_input(job, job.own_tokens * inputs))
     return _with_weight_gradient(job, part, Op(name, work.weight_gradient, reduce))
 
 
-def row_linear(job: TrainingJob, name: str, inputs: int, outputs: int) -> Part:
+def row_linear(job: TrainingJob, name: str, inputs: int, outputs: int) -> ModelPart:
     """A linear layer of which each tensor-parallel rank has `inputs` rows, so that the results must be summed."""
     work = matmuls(job, job.tokens, inputs, outputs)
     gather, reduce = _tensor_transfers(job, outputs)
@@ -167,11 +167,11 @@ def row_linear(job: TrainingJob, name: str, inputs: int, outputs: int) -> Part:
     elif reduce:
         forward += (Op(name, transfer=reduce),)
     backward = _after_gather(job, name, gather, work.input_gradient)
-    part = Part(forward, backward, inputs * outputs, saved_bytes=saved_input(job, job.tokens * inputs))
+    part = ModelPart(forward, backward, inputs * outputs, saved_bytes=saved_input(job, job.tokens * inputs))
     return _with_weight_gradient(job, part, Op(name, work.weight_gradient))
 
 
-def _with_weight_gradient(job: TrainingJob, part: Part, gradient: Op) -> Part:
+def _with_weight_gradient(job: TrainingJob, part: ModelPart, gradient: Op) -> ModelPart:
     """At the end of the backward pass, or in a pass of its own, which leaves the transfer beside it exposed."""
     if PassKind.WEIGHTS not in job.schedule.kinds:
         return part._replace(backward=(*part.backward, gradient))

@@ -1,4 +1,4 @@
-"""From the `training` field to a job: reads the files that it names, fills in defaults and checks the sizes."""
+"""From the `training` field to a job: reads the files that it names, and fills in defaults."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,9 +18,11 @@ from trimtab.workload.architecture import PRESETS, Architecture, complete
 from trimtab.workload.job import TrainingJob
 from trimtab.workload.launch.huggingface import read_config
 from trimtab.workload.launch.script import read_script, with_script
+from trimtab.workload.layout_checks import check_layout, require_divisor
 from trimtab.workload.stacks import STACKS
 
 Locate = Callable[[FileSource], Path]
+_MODEL = "training.model"
 
 
 def _no_files(source: FileSource) -> Path:
@@ -43,12 +45,13 @@ class JobFiles(NamedTuple):
         """`locate` finds one file, and `locate_folder` a dump, which may be a file or a folder."""
         devices, warnings = None, list[str]()
         if training.script:
-            layers = resolve_model(training.model, locate).layers if training.model.is_described else None
+            described = training.model.is_described
+            layers = resolve_model(training.model, locate, where=_MODEL).layers if described else None
             script = read_script(locate(training.script), training.script.args, layers)
             training, devices, warnings = with_script(training, script), script.devices, list(script.warnings)
             if not (training.model.vocab or training.model.preset or training.model.config):
                 warnings.append("The script has no --vocab-size, so 51,200 is assumed; add it, or set model.vocab.")
-        model = resolve_model(training.model, locate, warnings.append)
+        model = resolve_model(training.model, locate, warnings.append, _MODEL)
         profile = read_profile(locate(training.kernel_times)) if training.kernel_times else AiobProfile()
         loads = _expert_loads(locate_folder(training.hotness), model, warnings) if training.hotness else None
         return cls(training, model, profile, loads, devices, tuple(warnings))
@@ -59,10 +62,10 @@ class JobFiles(NamedTuple):
             raise InputError(f"training.precision is FP8, which {hardware.name} lacks; use BF16 or FP16.")
         etp = (sizes.etp or sizes.tp) if model.experts else sizes.tp
         layout = Layout(devices=devices, tp=sizes.tp, pp=sizes.pp, cp=sizes.cp, ep=sizes.ep, etp=etp)
-        _divides("parallelism: tp x cp x pp", sizes.tp * sizes.cp * sizes.pp, "devices", devices)
+        require_divisor("training.parallelism: tp x cp x pp", sizes.tp * sizes.cp * sizes.pp, "devices", devices)
         at_once = training.batch.micro * layout.dp
         global_batch = training.batch.global_ or 4 * sizes.pp * at_once
-        _divides("batch.micro x the data-parallel size", at_once, "batch.global", global_batch)
+        require_divisor("training.batch.micro x the data-parallel size", at_once, "batch.global", global_batch)
         stack, warnings = training.stack or Stack(hardware.stack), (*self.warnings, *_without_effect(training, model))
         fused = hardware.fused_permutation if training.fused_permutation is None else training.fused_permutation
         if self.script_devices not in (None, devices):
@@ -78,9 +81,7 @@ class JobFiles(NamedTuple):
             expert_loads=self.expert_loads,
             warnings=warnings,
         )
-        _check_tensors(job)
-        _check_pipeline(job)
-        _check_experts(job)
+        check_layout(job)
         return job
 
 
@@ -92,21 +93,26 @@ def resolve(
 
 
 def resolve_model(
-    fields: ModelFields, locate: Locate = _no_files, warn: Callable[[str], object] = lambda warning: None
+    fields: ModelFields,
+    locate: Locate = _no_files,
+    warn: Callable[[str], object] = lambda warning: None,
+    where: str = "model",
 ) -> Architecture:
-    """`warn` is told of what a config.json says that is not modelled."""
+    """`warn` is told of what a config.json says that is not modelled. Errors call the fields `where`."""
     overrides = {field: size for field, size in fields if size is not None and field not in ("preset", "config")}
     if fields.config:
         path = locate(fields.config)
         shape = ModelShape.parse(read_config(path, warn) | overrides, path)
     else:
-        shape = ModelShape.parse((PRESETS[fields.preset] if fields.preset else {}) | overrides, "training.model")
+        shape = ModelShape.parse((PRESETS[fields.preset] if fields.preset else {}) | overrides, where)
     if shape.experts is None and (shape.top_k or shape.expert_ffn or shape.shared_expert_ffn):
-        raise InputError("training.model has sizes of experts but no experts; set model.experts, or remove them.")
+        raise InputError(f"{where} has sizes of experts but no experts; set model.experts, or remove them.")
     model = complete(shape)
     if not shape.head_size:
-        _divides("model.heads", model.heads, "model.hidden", model.hidden, "or set model.headSize")
-    _divides("model.kvHeads", model.kv_heads, "model.heads", model.heads)
+        require_divisor(f"{where}.heads", model.heads, "model.hidden", model.hidden, "or set model.headSize")
+    require_divisor(f"{where}.kvHeads", model.kv_heads, "model.heads", model.heads)
+    if model.experts and model.top_k > model.experts:
+        raise InputError(f"{where}.topK ({model.top_k}) is more than model.experts ({model.experts}); lower it.")
     return model
 
 
@@ -150,56 +156,3 @@ def _without_effect(training: Training, model: Architecture) -> Iterator[str]:
     for field, (given, used, needed) in needs.items():
         if given and not used:
             yield f"training.{field} has no effect without {needed}."
-
-
-def _check_tensors(job: TrainingJob) -> None:
-    model, tp, cp = job.model, job.layout.tp, job.layout.cp
-    _divides("parallelism.tp", tp, "model.heads", model.heads)
-    if tp % model.kv_heads:  # with more ranks than key heads, each head is copied
-        _divides("parallelism.tp", tp, "model.kvHeads", model.kv_heads)
-    if model.dense_layers:
-        _divides("parallelism.tp", tp, "model.ffn", model.ffn)
-    if job.training.parallelism.context_exchange == "Ulysses":
-        _divides("parallelism: tp x cp", tp * cp, "model.heads", model.heads, "or use contextExchange: Ring")
-    _divides("parallelism.cp", cp, "sequenceLength", job.training.sequence_length)
-    if job.sequence_parallel:
-        _divides("parallelism: tp x cp", tp * cp, "sequenceLength", job.training.sequence_length)
-
-
-def _check_pipeline(job: TrainingJob) -> None:
-    sizes, layers = job.training.parallelism, job.model.layers
-    chunks, name = len(job.schedule.routes[0]), "pp x virtualStages" if sizes.schedule == "OneFOneB" else "its chunks"
-    if sizes.stage_layers:
-        if len(sizes.stage_layers) not in (sizes.pp, chunks) or sum(sizes.stage_layers) != layers:
-            raise InputError(
-                f"training.parallelism.stageLayers has ({len(sizes.stage_layers)}) entries that add up to "
-                f"({sum(sizes.stage_layers)}); give one for each stage ({sizes.pp}) or each chunk ({chunks}), "
-                f"adding up to model.layers ({layers})."
-            )
-    elif chunks > layers + 2 * sizes.uneven_stages:  # the embedding and the loss may each be a chunk of their own
-        raise InputError(f"training.parallelism: {name} ({chunks}) is more than model.layers ({layers}); lower one.")
-    elif not sizes.uneven_stages:
-        _divides(f"parallelism: {name}", chunks, "model.layers", layers, "or set unevenStages: true")
-
-
-def _check_experts(job: TrainingJob) -> None:
-    model, layout = job.model, job.layout
-    if not model.experts:
-        if layout.ep > 1:
-            raise InputError(f"training.parallelism.ep is {layout.ep}, but the model has no experts; set ep: 1.")
-        return
-    if model.top_k > model.experts:
-        raise InputError(f"training.model.topK ({model.top_k}) is more than model.experts ({model.experts}); lower it.")
-    if layout.tp > 1 and not job.sequence_parallel:
-        raise InputError("training.parallelism: a MoE model with tp above 1 needs sequenceParallel: true.")
-    _divides("parallelism.ep", layout.ep, "model.experts", model.experts)
-    unset = "" if job.training.parallelism.etp or layout.etp == 1 else "or set etp, which is tp by default"
-    _divides("parallelism.etp", layout.etp, "model.expertFFN", model.expert_ffn, unset)
-    _divides("parallelism.tp", layout.tp, "model.sharedExpertFFN", model.shared_expert_ffn)
-    _divides("parallelism: etp x ep x pp", layout.etp * layout.ep * layout.pp, "devices", layout.devices, unset)
-
-
-def _divides(part_name: str, part: int, whole_name: str, whole: int, other_fix: str = "") -> None:
-    if whole % part:
-        fix = f"change one of them, {other_fix}" if other_fix else "change one of them"
-        raise InputError(f"training.{part_name} ({part}) does not divide {whole_name} ({whole}); {fix}.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from trimtab.api.training import Recompute
 from trimtab.workload.job import TrainingJob
 from trimtab.workload.layers import draft_head, embedding, output_layer, transformer_layer
-from trimtab.workload.parts import VALUE_BYTES, Part, recomputed
+from trimtab.workload.parts import VALUE_BYTES, ModelPart, recomputed
 from trimtab.workload.schedules.passes import Route, Schedule
 
 EMBEDDING, DENSE, SPARSE, DRAFT, OUTPUT = "embedding", "layer", "moe layer", "draft head", "output"
@@ -21,7 +21,7 @@ Contents = tuple[tuple[str, int], ...]
 
 
 class Partition(NamedTuple):
-    parts: dict[str, Part]
+    parts: dict[str, ModelPart]
     """One layer of each kind that the model has."""
     stages: Sequence[tuple[Contents, ...]]
     """The chunks of each stage. Most stages are equal, and callers work each out only once."""
@@ -51,7 +51,7 @@ def partition(job: TrainingJob, alike: Partition | None = None) -> Partition:
     return Partition(parts | {OUTPUT: output}, stages, working_bytes)
 
 
-def _parts(job: TrainingJob) -> tuple[dict[str, Part], int]:
+def _parts(job: TrainingJob) -> tuple[dict[str, ModelPart], int]:
     """One layer of each kind, and what the largest holds while its backward pass runs."""
     model = job.model
     counts = {DENSE: model.dense_layers, SPARSE: len(model.moe_layers)}

@@ -3646,6 +3646,15 @@ spec:
                                 type: number
                             required: *id033
                             type: object
+                          evenSeconds:
+                            description: A step of the default layout, if all experts were equally popular.
+                            type: number
+                          imbalanceBefore:
+                            description: The baseline's imbalance in tokens.
+                            type: number
+                          imbalanceAfter:
+                            description: The table's imbalance in tokens.
+                            type: number
                           gainPercent:
                             description: How much shorter a step is with the table; negative if it is longer.
                             type: number
@@ -3665,23 +3674,14 @@ spec:
                           tokenMillisecondsBefore:
                             type: number
                             description: The same with the baseline.
-                          evenSeconds:
-                            description: A step of the default layout, if all experts were equally popular.
-                            type: number
-                          imbalanceBefore:
-                            description: The baseline's imbalance in tokens.
-                            type: number
-                          imbalanceAfter:
-                            description: The table's imbalance in tokens.
-                            type: number
                         required: &id034
                         - tokens
                         - before
                         - after
-                        - gainPercent
                         - evenSeconds
                         - imbalanceBefore
                         - imbalanceAfter
+                        - gainPercent
                         type: object
                       prefill:
                         description: What the table does to the steps of one phase.
@@ -3742,6 +3742,15 @@ spec:
                                 type: number
                             required: *id033
                             type: object
+                          evenSeconds:
+                            description: A step of the default layout, if all experts were equally popular.
+                            type: number
+                          imbalanceBefore:
+                            description: The baseline's imbalance in tokens.
+                            type: number
+                          imbalanceAfter:
+                            description: The table's imbalance in tokens.
+                            type: number
                           gainPercent:
                             description: How much shorter a step is with the table; negative if it is longer.
                             type: number
@@ -3761,15 +3770,6 @@ spec:
                           tokenMillisecondsBefore:
                             type: number
                             description: The same with the baseline.
-                          evenSeconds:
-                            description: A step of the default layout, if all experts were equally popular.
-                            type: number
-                          imbalanceBefore:
-                            description: The baseline's imbalance in tokens.
-                            type: number
-                          imbalanceAfter:
-                            description: The table's imbalance in tokens.
-                            type: number
                         required: *id034
                         type: object
                       memoryGibibytes:

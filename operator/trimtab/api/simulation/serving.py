@@ -8,7 +8,7 @@ from trimtab.api.base import Model, Rule
 from trimtab.api.placement.spec import MAX_DEVICES, ExpertPlacement, Split
 from trimtab.api.references import FileSource
 from trimtab.api.resource import ResourceRef
-from trimtab.api.serving import ServingOptions, StepGain
+from trimtab.api.serving import ServingOptions, StepGain, StepPair
 from trimtab.api.training import ModelShape
 
 
@@ -77,8 +77,8 @@ class Serving(ServingOptions):
         return self
 
 
-class PhaseGain(StepGain):
-    """What the table does to the steps of one phase."""
+class PhaseBalance(StepPair):
+    """The imbalance behind a pair of steps."""
 
     even_seconds: float
     """A step of the default layout, if all experts were equally popular."""
@@ -86,6 +86,10 @@ class PhaseGain(StepGain):
     """The baseline's imbalance in tokens."""
     imbalance_after: float
     """The table's imbalance in tokens."""
+
+
+class PhaseGain(StepGain, PhaseBalance):  # this order of bases keeps the schema's order of fields
+    """What the table does to the steps of one phase."""
 
 
 class ServingSummary(Model):

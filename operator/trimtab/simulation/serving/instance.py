@@ -39,10 +39,6 @@ class ServingInstance:
         model, options, devices = self.model, self.options, self.devices
         if model.dense_layers == model.layers:
             raise InputError(f"{model_field} has no MoE layers; name a MoE preset such as deepseek-v3, or set experts.")
-        if model.top_k > model.experts:
-            raise InputError(
-                f"{model_field}.topK ({model.top_k}) is more than its experts ({model.experts}); lower it."
-            )
         if not 2 <= devices <= MAX_DEVICES:
             raise InputError(f"{devices_field} is {devices:,}; give one serving instance, of 2 to {MAX_DEVICES:,}.")
         for name, whole in ((devices_field, devices), ("model.heads", model.heads)):

@@ -63,7 +63,7 @@ class Request:
             spec.pace,
             spec.dense_layers,
             engine_version=spec.engine_version,
-            model=resolve_model(spec.model, locate) if spec.model else None,
+            model=resolve_model(spec.model, locate, where="spec.model") if spec.model else None,
             serving=spec.serving,
             phase=spec.phase,
         )

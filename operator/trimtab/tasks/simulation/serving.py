@@ -8,7 +8,6 @@ import numpy as np
 from trimtab.api.placement.spec import InstanceTopology, Phase
 from trimtab.api.simulation.serving import PhaseGain, Serving, ServingSummary
 from trimtab.api.simulation.summary import SimulationSummary
-from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress
 from trimtab.fabric.hardware import GIB
 from trimtab.reports.simulation import serving as report
@@ -35,10 +34,7 @@ def run(name: str, serving: Serving, simulator: Simulator) -> Result[SimulationS
 
 
 def model_of(serving: Serving, inputs: Inputs, warn: Callable[[str], object] = lambda warning: None) -> Architecture:
-    try:
-        return resolve_model(serving.model, inputs.file, warn)
-    except InputError as error:
-        raise InputError(str(error).replace("training.model", "serving.model")) from error
+    return resolve_model(serving.model, inputs.file, warn, "serving.model")
 
 
 def _study(
