@@ -215,7 +215,7 @@ def test_a_missing_rank_that_may_be_the_late_one_makes_the_job_inconclusive(gene
     "shape", [{"ranks": 8}, {"ranks": 8, "tp": 2, "pp": 2, "form": "kineto"}, {"ranks": 2}], ids=str
 )
 def test_uneven_sequences_blame_no_card(generate, summary_of, shape):
-    (finding,) = summary_of(generate(Faults(sequences=0.6), steps=3, **shape)).findings
+    (finding,) = summary_of(generate(Faults(sequences=1.2), steps=3, **shape)).findings
     assert (finding.kind, finding.job_wide, finding.locations) == ("SequenceImbalance", True, None)
 
 
