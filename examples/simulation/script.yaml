@@ -19,4 +19,5 @@ spec:
   cluster: {hardware: a2, devices: 16}
   training:
     script: {configMap: {name: pretrain}}
+    # In a cluster a field at its default, such as tp: 1, overrides nothing; put that flag in script.args.
     parallelism: {pp: 2}

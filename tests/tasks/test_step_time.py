@@ -70,6 +70,11 @@ def test_advice_buys_slots_only_where_steps_get_shorter(place):
     assert small["options"][0]["imbalance"] > 1.5
 
 
+def test_what_the_config_says_beyond_the_model_is_named_beside_step_times(place, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG | {"linear_num_key_heads": 16}))
+    assert "linear_num_key_heads are not modelled" in place(*serving(16)).stderr
+
+
 def test_without_a_model_the_settings_are_named_as_ignored(place):
     assert "--max-payback is ignored, as step times need --model" in place("--max-payback", "1h", model=False).stderr
 

@@ -41,6 +41,7 @@ def by_hand(fields, devices, hardware="h100"):
         "S=7B\ncase $S in\n 1B|3B) H=1;;\n 7*) H=2\n ;;\n *) H=3;;\nesac\nshow $H",
         "N=4; [ $N -gt 2 ] && V=big || V=small; (( N < 2 )) && V=tiny; show $V",
         'never() { V=no; }\nfunction go {\n show "$1" $V\n}\nV=yes; go it',
+        'let A=2*3 "B = A + 1"; ((C = B * 2)); ((C += A)); ((A++)); false && ((A = 0)); D=1; unset D; show $A $B $C $D',
         "cat > /dev/null <<EOF\nshow it's not\nEOF\nshow after",
     ],
 )
@@ -115,6 +116,22 @@ def test_fields_beside_a_script_override_it(launch):
     assert launch(text, model={"preset": "llama3-8b"}).model.hidden == 4096
 
 
+def test_a_model_beside_a_script_keeps_the_scripts_choices_and_gets_a_layer_split_of_its_own(launch):
+    flags = "--num-experts 8 --moe-router-group-topk 2 --pipeline-model-parallel-size 2 --num-layer-list 3,5"
+    job = launch(f"python a.py {SMALL} {flags}", model={"preset": "mixtral-8x7b"})
+    assert (job.model.nodes_per_token, list(chunk_layers(job))) == (2, [16, 16])
+
+
+def test_quotes_that_are_left_for_eval_are_no_part_of_a_value(launch):
+    job = launch(f"""RUN="python a.py {SMALL} --num-experts 8 --moe-layer-freq '([0]*3+[1]*5)'"; eval $RUN""")
+    assert job.model.dense_layers == 3
+
+
+def test_mindspeed_recomputes_the_activation_of_experts_by_a_flag_of_its_own(launch):
+    job = launch(f"python a.py {SMALL} --num-experts 8 --recompute-activation-function", hardware="a3")
+    assert (job.training.recompute_modules, job.warnings) == (["moe_act"], ())
+
+
 def test_defaults_that_a_cluster_filled_in_override_nothing(launch):
     text = f"python pretrain_gpt.py {SMALL} --tensor-model-parallel-size 4"
     stored = Training.parse({"script": {"configMap": {"name": "it"}}, "parallelism": {"pp": 2}}, "test").dump()
@@ -132,6 +149,10 @@ def test_defaults_that_a_cluster_filled_in_override_nothing(launch):
         ),
         ("source ./common.sh", "", "reads ./common.sh"),
         ("if [ -d /data ]; then MORE=--swiglu; fi", "$MORE", "the test on line 1"),
+        ("", "$(cat more-flags)", "the words after --global-batch-size"),
+        ("", "--swiglu $(cat more-flags) --save $(pwd)", "the words after --swiglu;"),
+        ("", "\\\n # --swiglu \\\n --micro-batch-size 2", "line 4 begins with --micro-batch-size"),
+        ("", "--recompute-activation-function", "memory: --recompute-activation-function."),
         ("", "--nnodes 4 --nproc_per_node 8", "launches 32 devices"),
     ],
 )
@@ -174,6 +195,7 @@ def test_nothing_in_a_script_is_run(launch, tmp_path):
         {"pp": 4, "stageLayers": [1, 3, 3, 1], "cp": 2, "contextExchange": "Ulysses"},
         {"pp": 2, "virtualStages": 3, "unevenStages": True, "recompute": "Selective", "recomputeModules": ["mlp"]},
         {"model": DENSE | {"experts": 8}, "ep": 8, "tp": 2, "etp": 1, "dispatcher": "HybridEP", "routing": "Dropless"},
+        {"model": DENSE | {"experts": 8}, "ep": 4, "tp": 2, "routing": "Dropless", "overlap": ["DP", "TP", "EP"]},
     ],
 )
 def test_the_flags_of_a_layout_read_back_as_that_layout(launch, hardware, fields):

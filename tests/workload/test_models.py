@@ -94,13 +94,35 @@ def test_a_config_json_gives_draft_layers_routing_limits_and_windows(tmp_path):
     assert [from_config(tmp_path, base | one).windowed_share for one in windows] == [1, 0, 0.5]
 
 
-def test_layers_that_are_not_modelled_are_named(tmp_path):
-    config = CONFIGS["qwen3-30b-a3b"] | {"layer_types": ["linear_attention"] * 48, "linear_num_key_heads": 16}
-    (path := tmp_path / "config.json").write_text(json.dumps(config))
-    resolve_model(
-        ModelShape.parse({"config": {"configMap": {"name": "m"}}}, "test"), lambda _: path, (said := []).append
-    )
-    assert "linear_num_key_heads, layer_types linear_attention are not modelled" in said[0]
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"layer_types": ["linear_attention"] * 48, "linear_num_key_heads": 16}, "heads, layer_types linear_attention"),
+        ({"ffn_config": {"moe_num_experts": 16}}, "ffn_config are not modelled"),
+        ({"share_expert_dim": 5120, "expert_layer_period": 2}, "share_expert_dim, expert_layer_period are not"),
+        ({"multi_query": True}, "multi_query are not"),
+        ({"kv_lora_rank": 512, "qk_nope_head_dim": 192, "v_head_dim": 256}, "as wide as its values"),
+    ],
+)
+def test_keys_that_are_not_modelled_are_named(tmp_path, keys, named):
+    [warning] = from_config(tmp_path, CONFIGS["qwen3-30b-a3b"] | keys).warnings
+    assert named in warning
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_keys_that_change_no_size_get_no_warning(tmp_path, name):
+    keys = {"norm_topk_prob": True, "topk_method": "noaux_tc", "router_aux_loss_coef": 0.001, "top_k": 50}
+    keys |= {"use_sliding_window": False, "sliding_window": 4096, "max_window_layers": 48, "mlp_only_layers": []}
+    assert from_config(tmp_path, CONFIGS[name] | keys).warnings == ()
+
+
+def test_pangus_spelling_gives_experts_and_latent_attention(tmp_path):
+    keys = {"num_hidden_layers": 61, "hidden_size": 7680, "num_attention_heads": 128, "vocab_size": 153600}
+    keys |= {"intermediate_size": 18432, "moe_intermediate_size": 2048, "num_dense_layers": 3, "num_mtp_layers": 1}
+    keys |= {"num_routed_experts": 256, "num_shared_experts": 1, "num_experts_per_tok": 8, "attention_v_dim": 128}
+    keys |= {"attention_kv_lora_dim": 512, "attention_q_lora_dim": 1536, "attention_qk_rope_dim": 64}
+    model = from_config(tmp_path, keys)
+    assert (model.parameters, model.warnings) == (pytest.approx(718e9, rel=0.005), ())
 
 
 def test_gpt2_has_its_own_spelling_and_no_gate(tmp_path):

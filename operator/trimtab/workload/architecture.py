@@ -1,6 +1,6 @@
 """A transformer's sizes, all filled in, and the well-known models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trimtab.api.training import LatentAttention, ModelShape, SlidingWindow
 from trimtab.workload.attention import attention_of
@@ -32,6 +32,8 @@ class Architecture:
     sliding_window: SlidingWindow | None
     latent_attention: LatentAttention | None
     attention: AttentionKind
+    warnings: tuple[str, ...] = field(default=(), compare=False)
+    """Of what its config.json says that these sizes leave out."""
 
     @property
     def key_size(self) -> int:

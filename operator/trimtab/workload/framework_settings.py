@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
-from trimtab.api.training import Module, Recompute, Stack
+from trimtab.api.training import Module, Overlap, Recompute, Stack
 from trimtab.workload.job import TrainingJob
 
 
@@ -20,6 +20,8 @@ def _megatron(job: TrainingJob, layers: Sequence[int]) -> Iterator[str]:
         yield f'--pipeline-model-parallel-layout "{_layout(layers, job.model.draft_layers)}"'
     elif sizes.virtual_stages > 1:
         yield f"--num-layers-per-virtual-pipeline-stage {layers[0]}"
+    yield from ["--tp-comm-overlap"] * (Overlap.TP in training.overlap and sizes.tp > 1)
+    yield from ["--overlap-moe-expert-parallel-comm"] * (Overlap.EP in training.overlap and sizes.ep > 1)
     if sizes.schedule != "OneFOneB":
         yield f"# Megatron-LM has no flag for the {sizes.schedule} schedule."
     if sizes.cp > 1:
@@ -43,11 +45,16 @@ def _layout(layers: Sequence[int], drafts: int) -> str:
 def _mindspeed(job: TrainingJob, layers: Sequence[int]) -> Iterator[str]:
     sizes, training, most = job.training.parallelism, job.training, max(layers)
     yield from _shared_flags(job)
-    if len(set(layers)) > 1 and len(layers) == sizes.pp:
-        yield f"--num-layer-list {','.join(map(str, layers))}"
-    elif empty := [chunk * most + at for chunk, count in enumerate(layers) for at in range(count, most)]:
-        yield f"--num-layers {most * len(layers)}"
+    empty = [chunk * most + at for chunk, count in enumerate(layers) for at in range(count, most)]
+    is_padded = len(layers) > sizes.pp
+    yield f"--num-layers {sum(layers) + is_padded * len(empty)}"  # the user's count may include empty layers
+    if empty and is_padded:
         yield f"--noop-layers {','.join(map(str, empty))}"
+    elif empty:
+        yield f"--num-layer-list {','.join(map(str, layers))}"
+    yield from ["--use-ascend-mc2"] * (Overlap.TP in training.overlap and sizes.tp > 1)
+    if Overlap.EP in training.overlap and sizes.ep > 1 and sizes.schedule != "DualPipeV":
+        yield f"--moe-{'allgather' if sizes.dispatcher == 'AllGather' else 'alltoall'}-overlap-comm"
     if sizes.schedule == "DualPipeV":
         yield from ("--schedules-method dualpipev", "--moe-fb-overlap")
     elif sizes.schedule != "OneFOneB":
@@ -79,6 +86,8 @@ def _shared_flags(job: TrainingJob) -> Iterator[str]:
     yield f"--global-batch-size {job.global_batch}"
     yield from ["--sequence-parallel"] * job.sequence_parallel
     yield from ["--use-distributed-optimizer"] * (sizes.zero_stage > 0)
+    if Overlap.DP in training.overlap:
+        yield from ["--overlap-grad-reduce"] + ["--overlap-param-gather"] * (sizes.zero_stage > 0)
     if training.recompute is Recompute.FULL and training.recompute_layers != 0:
         each_chunk = -(-(training.recompute_layers or 1) // sizes.virtual_stages)
         yield "--recompute-granularity full"

@@ -1,6 +1,7 @@
 """From the `training` field to a job: reads the files that it names, and fills in defaults."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -45,13 +46,13 @@ class JobFiles(NamedTuple):
         """`locate` finds one file, and `locate_folder` a dump, which may be a file or a folder."""
         devices, warnings = None, list[str]()
         if training.script:
-            described = training.model.is_described
-            layers = resolve_model(training.model, locate, where=_MODEL).layers if described else None
+            layers = resolve_model(training.model, locate, _MODEL).layers if training.model.is_described else None
             script = read_script(locate(training.script), training.script.args, layers)
-            training, devices, warnings = with_script(training, script), script.devices, list(script.warnings)
+            training, devices, warnings = with_script(training, script, layers), script.devices, list(script.warnings)
             if not (training.model.vocab or training.model.preset or training.model.config):
                 warnings.append("The script has no --vocab-size, so 51,200 is assumed; add it, or set model.vocab.")
-        model = resolve_model(training.model, locate, warnings.append, _MODEL)
+        model = resolve_model(training.model, locate, _MODEL)
+        warnings += model.warnings
         profile = read_profile(locate(training.kernel_times)) if training.kernel_times else AiobProfile()
         loads = _expert_loads(locate_folder(training.hotness), model, warnings) if training.hotness else None
         return cls(training, model, profile, loads, devices, tuple(warnings))
@@ -92,19 +93,21 @@ def resolve(
     return JobFiles.read(training, locate, locate).job(devices, hardware)
 
 
-def resolve_model(
-    fields: ModelFields,
-    locate: Locate = _no_files,
-    warn: Callable[[str], object] = lambda warning: None,
-    where: str = "model",
-) -> Architecture:
-    """`warn` is told of what a config.json says that is not modelled. Errors call the fields `where`."""
+def resolve_model(fields: ModelFields, locate: Locate = _no_files, where: str = "model") -> Architecture:
+    """Errors call the fields `where`."""
     overrides = {field: size for field, size in fields if size is not None and field not in ("preset", "config")}
     if fields.config:
-        path = locate(fields.config)
-        shape = ModelShape.parse(read_config(path, warn) | overrides, path)
-    else:
-        shape = ModelShape.parse((PRESETS[fields.preset] if fields.preset else {}) | overrides, where)
+        return model_of_config(locate(fields.config), overrides, where)
+    return _checked(ModelShape.parse((PRESETS[fields.preset] if fields.preset else {}) | overrides, where), where)
+
+
+def model_of_config(path: Path, overrides: dict[str, object], where: str) -> Architecture:
+    warnings: list[str] = []
+    shape = ModelShape.parse(read_config(path, warnings.append) | overrides, path)
+    return replace(_checked(shape, where), warnings=tuple(warnings))
+
+
+def _checked(shape: ModelShape, where: str) -> Architecture:
     if shape.experts is None and (shape.top_k or shape.expert_ffn or shape.shared_expert_ffn):
         raise InputError(f"{where} has sizes of experts but no experts; set model.experts, or remove them.")
     model = complete(shape)

@@ -10,8 +10,7 @@ from trimtab.api.placement.spec import MAX_DEVICES, VERSION_PATTERN, DeviceSpeed
 from trimtab.api.training import ModelShape
 from trimtab.cli.terminal import Spelling
 from trimtab.workload.architecture import PRESETS, Architecture
-from trimtab.workload.launch.huggingface import read_config
-from trimtab.workload.resolve import resolve_model
+from trimtab.workload.resolve import model_of_config, resolve_model
 
 DEVICE_COUNT = click.IntRange(1, MAX_DEVICES)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -43,7 +42,7 @@ def _model(ctx: click.Context, param: click.Parameter, value: str | None) -> Arc
     if not path.exists():
         presets = ", ".join(name for name, sizes in PRESETS.items() if sizes.get("experts"))
         raise click.BadParameter(f"there is no file {path}; give a Hugging Face config.json, or one of {presets}.")
-    return resolve_model(ModelShape.parse(read_config(path), path))
+    return model_of_config(path, {}, "--model")
 
 
 engine_version_option = click.option(

@@ -99,7 +99,8 @@ def variants_of(spec: SimulationSpec, model: Architecture) -> Variants:
         values.append(tuple([settings[axis] for axis in axes]))
         counted += not count_as_one or settings["virtual_stages"] == 1
         if counted > limit or len(values) > MAX_PRUNED_VARIANTS:
-            raise InputError(f"With layouts All, {too_many(limit)}. A list such as `cp: [1]` holds one size fixed.")
+            problem = too_many(limit if counted > limit else MAX_PRUNED_VARIANTS)
+            raise InputError(f"With layouts All, {problem}. A list such as `cp: [1]` holds one size fixed.")
     within = sweep.within_percent / 100 if prunes and len(values) > PRUNED_ABOVE else 1
     variants = Variants(base.model_copy(update={"sweep": None}), axes, values, within)
     _check_profile(variants)

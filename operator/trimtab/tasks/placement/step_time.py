@@ -112,7 +112,9 @@ def step_time_warnings(context: PlacementContext, gain: PlacementGain | None) ->
             f"{name(field)} is ignored, as step times need {name('model')} and two devices or more."
             for field in _asking_fields(context)
         ]
-    found = [] if gain.fits else [f"The table and the cache do not fit in a device's memory ({gain.basis})."]
+    found = list(context.request.model.warnings) if context.request.model else []
+    if not gain.fits:
+        found.append(f"The table and the cache do not fit in a device's memory ({gain.basis}).")
     if gain.gain_percent <= -1:
         found.append(
             f"A step would be {-gain.gain_percent:g}% longer with this table ({gain.basis}); "

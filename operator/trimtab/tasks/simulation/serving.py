@@ -1,6 +1,6 @@
 """A SimulationRun of a serving instance: its steps with an expert table, and without."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,8 +23,8 @@ DECODE_BATCHES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
 def run(name: str, serving: Serving, simulator: Simulator) -> Result[SimulationSummary]:
-    warnings: list[str] = []
-    model = model_of(serving, simulator.inputs, warnings.append)
+    model = model_of(serving, simulator.inputs)
+    warnings = list(model.warnings)
     instance = ServingInstance(serving, model, simulator.hardware, simulator.devices)
     instance.check()
     simulator.progress("Preparing the tables", 0, 1)
@@ -33,8 +33,8 @@ def run(name: str, serving: Serving, simulator: Simulator) -> Result[SimulationS
     return _study(name, serving, instance, sources.cases(), warnings, simulator.progress)
 
 
-def model_of(serving: Serving, inputs: Inputs, warn: Callable[[str], object] = lambda warning: None) -> Architecture:
-    return resolve_model(serving.model, inputs.file, warn, "serving.model")
+def model_of(serving: Serving, inputs: Inputs) -> Architecture:
+    return resolve_model(serving.model, inputs.file, "serving.model")
 
 
 def _study(

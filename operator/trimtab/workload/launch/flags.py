@@ -22,13 +22,14 @@ _HARMLESS = re.compile(
         |qk-layernorm|apply-layernorm-1p|attention-softmax-in-fp32|masked-softmax-fusion|make-vocab-size-divisible-by
         |transformer-impl|auto-detect-ckpt-format|override-opt.*|calculate-per-token-loss|eod-mask-loss|seq-aux
         |shape-order|max-restarts|enable-experimental|mla-mm-split|mla-fa-without-pad|router-gating-in-fp32|n-group
-        |cross-entropy-.*|fp8-(amax-.*|margin|recipe|param-gather)|cuda-graph-.*|ddp-.*|model-name|use-deter-comp)
+        |cross-entropy-.*|fp8-(amax-.*|margin|recipe)|cuda-graph-.*|ddp-.*|model-name)
     |moe-(grouped-gemm|permutation-async-comm|per-layer-logging|deepep-num-sms|enable-deepep
         |pad-expert-input-to-capacity|token-drop-policy
         |router-(load-balancing-type|score-function|dtype|pre-softmax|fusion|num-groups|padding-for-.*))
     )""",
     re.VERBOSE,
 )
+_LAUNCHERS_FLAGS = {"nnodes", "nproc-per-node"}  # they may be unknown, as the devices can be given beside the script
 
 
 class CommandFlags:
@@ -74,6 +75,14 @@ class CommandFlags:
 
     def error(self, names: Iterable[str], problem: str) -> InputError:
         return InputError(f"{self.source}: --{next(name for name in names if name in self.given)} {problem}.")
+
+    def before_unknown_words(self) -> list[str]:
+        """The flags that are followed by a word such as `$(cat more)`, where it cannot be their one value."""
+        return [
+            f"--{name:.80}"
+            for name, values in self.given.items()
+            if UNKNOWN in values[0 if name in self.asked - _LAUNCHERS_FLAGS else 1 :]
+        ]
 
     def not_modelled(self) -> list[str]:
         return [f"--{name:.80}" for name in self.given if name not in self.asked and not _HARMLESS.fullmatch(name[:80])]

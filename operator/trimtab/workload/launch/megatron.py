@@ -224,7 +224,9 @@ def _recomputation(flags: CommandFlags, parallelism: Fields) -> Fields:
     modules += [Module.MOE] * flags.has("moe-layer-recompute")
     modules += [Module.LAYERNORM] * flags.has("recompute-norm")
     modules += [Module.MLA_UP_PROJECTION] * flags.has("recompute-mla-up-proj")
-    return {"recompute": "Selective", "recompute_modules": modules} if modules else {}
+    if flags.number("num-experts") and flags.has("recompute-activation-function"):
+        modules.append(Module.MOE_ACTIVATION)
+    return {"recompute": "Selective", "recompute_modules": list(dict.fromkeys(modules))} if modules else {}
 
 
 def _routing(flags: CommandFlags) -> Fields:

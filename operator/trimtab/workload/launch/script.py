@@ -17,6 +17,8 @@ MAX_FILE_BYTES = 1 << 20
 _TELLING_FLAGS = re.compile(
     r"--(num.layers|hidden.size|seq.length|(micro|global).batch.size|\w+.model.parallel.size)\b"
 )
+_CHOSEN_IN_TRAINING = ("draft_layers", "nodes_per_token")
+"""What a script still says of a model that is given as a preset or a config.json."""
 
 
 class ScriptSettings(NamedTuple):
@@ -44,16 +46,20 @@ def read_script(path: Path, more_flags: Sequence[str] = (), layers: int | None =
     fields, devices = training_fields(flags, layers, warnings.append), _devices(flags)
     if unknown := flags.not_modelled():
         warnings.append(f"These flags are not modelled, and may change the time or the memory: {', '.join(unknown)}.")
+    if unseen := flags.before_unknown_words():
+        warnings.append(
+            f"Only running it would tell the words after {', '.join(unseen)}; any flags there are not seen."
+        )
     return ScriptSettings(path, fields, devices, tuple(f"{path.name}: {warning}" for warning in warnings))
 
 
 def _arguments(words: Sequence[str]) -> Iterator[str]:
-    """Opens a word that holds a whole command, as for `bash -c` or `eval`, or a flag together with its value."""
+    """Opens a word that holds a command, or a flag and its value, and drops quotes left for `bash -c` or `eval`."""
     for word in words:
         if re.search(r"\s--|^--\S+\s", word):
             yield from (one.strip("'\"") for one in word.split() if one != "\\")
         else:
-            yield word
+            yield word.strip("'\"")
 
 
 def _devices(flags: CommandFlags) -> int | None:
@@ -62,19 +68,20 @@ def _devices(flags: CommandFlags) -> int | None:
     return int(nodes) * int(each) or None if all(re.fullmatch(r"[0-9]{1,7}", one) for one in (nodes, each)) else None
 
 
-def with_script(training: Training, script: ScriptSettings) -> Training:
-    """The script's settings under the fields that stand beside it."""
+def with_script(training: Training, script: ScriptSettings, layers: int | None) -> Training:
+    """The script's settings under the fields that stand beside it. `layers` are the model's, if those describe one."""
     given = training.model_dump(
         by_alias=False, exclude_none=True, exclude_unset=True, exclude_defaults=_is_filled_in(training)
     )
     given.pop("script", None)
     fields = dict(script.fields)
-    if training.model.preset or training.model.config:  # whether draft layers are trained is still the script's choice
-        fields["model"] = {"draft_layers": fields["model"]["draft_layers"]}
+    if training.model.preset or training.model.config:
+        fields["model"] = {name: fields["model"].get(name) for name in _CHOSEN_IN_TRAINING}
     if "recompute" in given:
         fields |= {"recompute_modules": None, "recompute_layers": None}
     relaid = {"pp", "virtual_stages", "schedule"} & given.get("parallelism", {}).keys()
-    if fields["parallelism"].get("stage_layers") and (relaid or "layers" in given.get("model", {})):
+    resized = (layers or training.model.layers) not in (None, script.fields["model"]["layers"])
+    if fields["parallelism"].get("stage_layers") and (relaid or resized):
         fields["parallelism"] = fields["parallelism"] | {"stage_layers": None, "uneven_stages": True}
     merged = _merged(fields, given)
     if not training.model.is_described and not {"layers", "hidden", "heads"} <= merged["model"].keys():

@@ -23,6 +23,7 @@ from trimtab.workload.launch.words import (
 MAX_STEPS = 200_000
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
+_CALCULATION = re.compile(r"\s*([A-Za-z_]\w*)\s*(?:([-+*/%]?)=(?!=)(.+)|([-+])\4\s*)", re.DOTALL)  # A += 2, or A++
 _DECLARATIONS = ("export", "local", "declare", "readonly", "typeset")
 _SEPARATORS = ("\n", ";", "&")
 _COMMAND_ENDS = (*_SEPARATORS, ";;", "&&", "||", "|", ")")
@@ -89,7 +90,7 @@ class ShellScript:
                 self._take()
             tested = self._word in ("[", "[[", "test", "!") or self._word.startswith("((")
             runs = joiner == "|" or (joiner == "&&") is (truth is not False)
-            following = self._command(live and (runs or tested))
+            following = self._command(live and runs)  # a test is worked out even so
             if truth is None and joiner != "|":
                 if live and not runs and not tested:
                     self._doubt(first)
@@ -112,7 +113,7 @@ class ShellScript:
         if word == "[[":
             return self._test(self._until("]]")[1:])
         if word.startswith("(("):
-            value = arithmetic(expand_whole(self._take()[2:-2], self.variables), self.variables)
+            value = self._calculate(expand_whole(self._take()[2:-2], self.variables), live)
             return None if value == UNKNOWN else value != "0"
         if word == "function" or (self._is_next("(", ")") and not _ASSIGNMENT.match(word)):
             return self._function()
@@ -177,9 +178,20 @@ class ShellScript:
             return self._test([word for word in words[1:] if word != "]"])
         if not (live and (expanded := self._expanded(words))):
             return True
+        if words[0].startswith("--"):
+            self.warnings.append(
+                f"The command that ends on line {self._line} begins with {words[0]:.80}, so its flags never reach the "
+                "job; a backslash is missing before it, or a comment is in the way."
+            )
+            return False
         self.commands.append(expanded)
         if expanded[0] in ("source", "."):
             self.warnings.append(f"Line {self._line} reads {' '.join(words[1:2]):.80}, whose settings are not seen.")
+        if expanded[0] == "let":
+            for sum_ in expanded[1:]:
+                self._calculate(sum_, live)
+        if expanded[0] == "unset":
+            self.variables = {name: value for name, value in self.variables.items() if name not in expanded[1:]}
         if expanded[0] in self.functions:
             self._call(*expanded)
         return {"true": True, "false": False}.get(expanded[0])
@@ -195,6 +207,16 @@ class ShellScript:
             self.variables[name] = before + self._expanded(items)
         if sum(map(len, self.variables[name])) > MAX_CHARACTERS:
             raise OverflowError(f"{name} grows past {MAX_CHARACTERS:,} characters")
+
+    def _calculate(self, text: str, live: bool) -> str:
+        """The value of `((text))`, which may assign it."""
+        if not (found := _CALCULATION.fullmatch(text)):
+            return arithmetic(text, self.variables)
+        name, sign, rest = found[1], found[2] or found[4], found[3] or "1"
+        value = arithmetic(f"{name} {sign} ({rest})" if sign else rest, self.variables)
+        if live:
+            self.variables[name] = [value]
+        return value
 
     def _call(self, name: str, *arguments: str) -> None:
         after, self.at = self.at, self.functions[name]
