@@ -37,7 +37,7 @@ from tests.profiles.defects import DEFECTS
 from tests.profiles.generator import Faults, Shape
 from trimtab.tasks.analysis import analyse
 
-FIRST_SEED = 40_000_000
+FIRST_SEED = 50_000_000
 SHAPES = (
     Shape(ranks=8, tp=2, experts="mc2", layers=3, steps=3, scale=0.8),
     Shape(ranks=20, tp=2, pp=5, layers=2, micro_batches=5, steps=1, scale=2.5, host_share=0.15),

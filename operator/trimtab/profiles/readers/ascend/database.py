@@ -84,11 +84,12 @@ def add_tasks(capture: Capture, path: Path) -> None:
             )
         )
         capture.calls = list(filter(None, calls))
-        capture.lost_tasks = sum(
-            count
-            for table in ("TASK", "COMMUNICATION_OP")
-            for (count,) in database.select("count(*)", table, where=f"({_TIMED}) IS NOT 1")
+        untimed = f"({_TIMED}) IS NOT 1"
+        lost = (
+            *database.select("1", "COMPUTE_TASK_INFO", "TASK", using="globalTaskId", where=untimed),
+            *database.select("1", "COMMUNICATION_OP", where=untimed),
         )
+        capture.lost_tasks = len(lost)
         marks = database.select("id, startNs / 1e3, coalesce(endNs, 1e20) / 1e3", "STEP_TIME")
         capture.marks = {str(step): (float(start), float(end)) for step, start, end in marks}
         if capture.marks:  # torch's own times, since CANN launches from a queue and may do so after the step's end
