@@ -53,12 +53,30 @@ class CollectorClient:
         return _fetch(running, self._placement.spec, self._source)
 
 
+class _ByteBudget:
+    """Shared by all pods, since most of them answer with next to nothing and an instance's leader with much."""
+
+    def __init__(self) -> None:
+        self._left, self._lock = _MAX_FLEET_BYTES, threading.Lock()
+        self.refused: set[str] = set()
+        """The addresses whose answers found no room."""
+
+    def grants(self, address: str, size: int) -> bool:
+        with self._lock:
+            if size > self._left:
+                self.refused.add(address)
+                return False
+            self._left -= size
+            return True
+
+
 def _fetch(pods: list[Object], spec: PlacementSpec, collectors: Collectors) -> Fleet:
+    budget = _ByteBudget()
     ask = partial(
         _ask,
         port=collectors.port,
         path=payload.url_path(spec.phase, seconds(collectors.window)),
-        max_bytes=min(payload.MAX_PAYLOAD_BYTES, _MAX_FLEET_BYTES // max(1, len(pods))),
+        budget=budget,
         deadline=time.monotonic() + _FLEET_SECONDS,
     )
     with ThreadPoolExecutor(16) as pool:
@@ -72,13 +90,20 @@ def _fetch(pods: list[Object], spec: PlacementSpec, collectors: Collectors) -> F
     silent = [
         f"Pod {pod['metadata']['name']} has no collector that answers on port {collectors.port}."
         for pod, answer in zip(pods, answers, strict=True)
-        if answer is None and instance_of(pod) not in fleet.instances  # the plugin writes in one pod of an instance
+        if answer is None
+        and pod["status"]["podIP"] not in budget.refused
+        and instance_of(pod) not in fleet.instances  # the plugin writes in one pod of an instance
     ]
     warnings = silent if pods else ["No running pod matches hotness.collectors.selector."]
+    if budget.refused:
+        warnings.append(
+            f"The answers pass the limit of {_MAX_FLEET_BYTES >> 20} MiB in all, so {len(budget.refused)} of them went "
+            "unread; give some instances a placement of their own."
+        )
     return replace(fleet, warnings=(*warnings, *fleet.warnings))
 
 
-def _ask(address: str, port: int, path: str, max_bytes: int, deadline: float) -> bytes | None:
+def _ask(address: str, port: int, path: str, budget: _ByteBudget, deadline: float) -> bytes | None:
     """Ask one collector, with the plainest client: with no proxy and no redirects, it reaches only that pod."""
     if (seconds_left := deadline - time.monotonic()) <= 0:
         return None
@@ -90,7 +115,8 @@ def _ask(address: str, port: int, path: str, max_bytes: int, deadline: float) ->
             cut_off.start()
             try:
                 response = connection.getresponse()
-                return response.read(max_bytes) if response.status == 200 else None
+                size = min(response.length or payload.MAX_PAYLOAD_BYTES, payload.MAX_PAYLOAD_BYTES)
+                return response.read(size) if response.status == 200 and budget.grants(address, size) else None
             finally:
                 cut_off.cancel()
     except (OSError, http.client.HTTPException):
