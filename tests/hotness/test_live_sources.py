@@ -181,3 +181,17 @@ def test_an_answer_of_version_2_still_reads():
     )
     assert np.array_equal(result.hotness.counts, traffic(4))
     assert (result.reports["d0"].windows_since_change, len(result.timeline[0].changes)) == (2, 1)
+
+
+def test_a_draft_models_counts_are_said_once_to_be_left_out(collector, tmp_path):
+    engine = Plugin(tmp_path).serve(traffic(4))
+    assert not merged(pod := collector(tmp_path)).warnings
+    engine.say(draftStartupMap=engine.startup[:1].tolist())
+    (warning,) = fleet.merge({name: [answer(pod)] for name in "ab"}, Phase.DECODE, 4).warnings
+    assert "draft model" in warning
+
+
+def test_a_recorder_dump_does_not_hide_an_idle_plugins_report(collector, tmp_path):
+    Plugin(tmp_path, "SGLang")
+    write_recorder_dump(tmp_path / "expert_distribution_recorder_1.5.pt", traffic(2))
+    assert merged(collector(tmp_path)).reports["d0"].has_plugin

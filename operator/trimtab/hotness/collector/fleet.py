@@ -76,6 +76,8 @@ def merge(payloads: Mapping[str, Sequence[bytes]], phase: Phase, devices: int) -
         return Fleet(None, {}, None, tuple(warnings), reports, tuple(timelines))
     try:
         hotness = require_traffic(_joined(list(used.values()), phase, tuple(timelines)), "The collected traffic")
+        if any(reports[name].has_draft_model for name in used):
+            hotness = hotness.warned("The engine also counts a draft model's experts, which were left out.")
         warnings += hotness.warnings
     except InputError as error:
         hotness = None

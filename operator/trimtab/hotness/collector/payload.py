@@ -74,6 +74,8 @@ class EngineReport(Model):
     devices: int | None = Field(None, ge=1, le=MAX_DEVICES)
     slots_per_device: int | None = Field(None, ge=1, le=MAX_SLOTS)
     has_plugin: bool = False
+    has_draft_model: bool = False
+    """The engine balances one too. Its counts are not sent."""
     revision: Revision | None = None
     """The last table that was wholly in force; None for the start-up map."""
     moving: bool = False

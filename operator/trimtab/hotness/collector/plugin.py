@@ -83,6 +83,11 @@ class PluginSource(Source):
         self._report_version: tuple[int, int, int] | None = None
         self._run: _PluginRun | None = None
 
+    @property
+    def windows_served(self) -> int:
+        """Since the engine started."""
+        return self._run.next_window if self._run else 0
+
     def poll(self, files: list[Path]) -> None:
         if (path := next((path for path in files if path.name == REPORT_NAME), None)) is None:
             self.report = self._report_version = self._run = None
@@ -146,6 +151,7 @@ class PluginSource(Source):
             "engine": report.engine,
             "version": report.engine_version,
             "has_plugin": True,
+            "has_draft_model": bool(report.draft_startup_map),
             "moving": report.following and report.applied is None and report.map != report.startup_map,
             "problem": problem and problem[:MAX_PROBLEM_LENGTH],
             "refused": refusal and refusal.revision,

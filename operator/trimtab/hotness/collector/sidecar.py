@@ -49,9 +49,10 @@ class Collector:
                     self._delivery.poll(self.plugin.report)
 
     def payload(self, phase: Phase, since: float) -> Payload:
-        """From the first source that has traffic, or else from the first that knows of an engine."""
+        """From the plugin if it has a model; else from the first source that has traffic, or knows of an engine."""
         with self._lock:
-            answers = [answer for source in self._sources if (answer := source.payload(phase, since))]
+            sources = [self.plugin] if self.plugin.report and self.plugin.report.shape else self._sources
+            answers = [answer for source in sources if (answer := source.payload(phase, since))]
             answer = max(answers, key=lambda answer: answer.cells > 0, default=RankPayload(phase))
             return replace(answer, problems=(*self.health.problems, *answer.problems))
 
