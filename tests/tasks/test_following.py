@@ -50,7 +50,7 @@ def test_drift_is_followed_only_after_the_cooldown_also_by_a_restarted_loop(tmp_
     engine = Plugin(tmp_path / "dump")
     table = change(engine, start(tmp_path), tmp_path, MORNING)
     loop = start(tmp_path)
-    loop.step(engine.serve(MORNING).serve(EVENING, seconds=30).clock)
+    assert "cooldown of 5m" in loop.step(engine.serve(MORNING).serve(EVENING, seconds=30).clock)
     assert (tmp_path / "table").read_bytes() == table
     change(engine, loop, tmp_path, traffic(12, seed=1))
     assert even_imbalance(EVENING, engine.map) < 1.05
@@ -89,6 +89,28 @@ def test_a_table_that_the_plugin_refuses_is_taken_away(tmp_path):
     assert revision_of((tmp_path / "table").read_bytes()) != revision
 
 
+def test_the_time_to_confirm_a_table_starts_only_when_an_idle_engine_serves_again(tmp_path):
+    engine, loop = Plugin(tmp_path / "dump").serve(MORNING), start(tmp_path)
+    loop.step(engine.clock)
+    engine.say(pending=loop.on_trial).clock += 86400
+    assert loop.step(engine.clock) is None
+    assert loop.step(engine.serve(MORNING[:1]).clock) is None
+    assert "did not confirm" in loop.step(engine.serve(MORNING, seconds=3600).clock)
+
+
+def test_a_table_that_the_plugin_does_not_see_is_remarked_on_at_once(tmp_path):
+    engine, loop = Plugin(tmp_path / "dump").serve(MORNING), start(tmp_path)
+    loop.step(engine.clock)
+    assert loop.step(engine.clock + 1) is None
+    assert f"TRIMTAB_TABLE={tmp_path / 'table'}?" in loop.step(engine.clock + 11)
+
+
+def test_a_draft_model_is_said_to_be_left_out(tmp_path):
+    engine, loop = Plugin(tmp_path / "dump").serve(MORNING), start(tmp_path)
+    loop.step(engine.say(draftStartupMap=engine.startup[:1].tolist()).clock)
+    assert any("draft model" in warning for warning in loop.latest.warnings)
+
+
 @pytest.mark.parametrize(
     ("facts", "message"), [({"following": False}, "TRIMTAB_TABLE="), ({"inactive": "Too new."}, "stays out.*Too new")]
 )
@@ -108,6 +130,18 @@ def test_the_command_writes_a_table_and_a_page_until_it_is_stopped(tmp_path):
         process.send_signal(signal.SIGTERM)
     assert f"Wrote {revision_of((tmp_path / 'table').read_bytes())}" in line
     assert (process.returncode, "Observed imbalance" in (tmp_path / "report.html").read_text()) == (0, True)
+
+
+def test_a_page_that_cannot_be_written_does_not_end_a_trial(tmp_path):
+    Plugin(tmp_path / "dump").serve(MORNING)
+    words = ["follow", "dump", "--table", "table", "--algorithm", "level1", "--report", "dump/report.json/page.html"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "trimtab", *words], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+    ) as process:
+        next(line for line in process.stderr if "Cannot write" in line)
+        process.send_signal(signal.SIGTERM)
+        assert "stays in table" in process.stderr.read()
+    assert process.returncode == 0
 
 
 def test_the_demos_table_follows_its_traffic_better_than_one_that_is_left_alone(tmp_path):

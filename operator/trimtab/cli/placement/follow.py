@@ -16,6 +16,7 @@ from trimtab.cli.placement import options as shared
 from trimtab.cli.placement.dump_options import Command
 from trimtab.cli.placement.request_options import gate_options
 from trimtab.cli.terminal import Spelling, say, warn
+from trimtab.common.errors import InputError
 from trimtab.common.writing import write_file
 from trimtab.reports.placement import placement_page
 from trimtab.tasks.placement.following import FollowOptions, LiveLoop
@@ -75,5 +76,10 @@ def follow(
             warn(warning for warning in made.warnings if warning not in warned)
             warned, shown = set(made.warnings), made
             if report:
-                write_file(report, placement_page(dump.resolve().name, made.summary, made.warnings, made.detail))
+                try:
+                    write_file(report, placement_page(dump.resolve().name, made.summary, made.warnings, made.detail))
+                except InputError as error:  # a table may be on trial, and still need putting back
+                    warn([str(error)])
         stop.wait(POLL_SECONDS)
+    if loop.on_trial:
+        warn([f"{loop.on_trial} stays in {table}, though the engine has not yet shown that it is no worse."])

@@ -24,6 +24,7 @@ from trimtab.tasks.placement.previous import LiveTable, interpret
 from trimtab.tasks.placement.request import Request
 
 CONFIRM_WITHIN = Rollout().ready_timeout
+SEEN_WITHIN_SECONDS = 10  # the plugin reads its table ten times a second, even while the engine is idle
 _NAME = "engine"
 _FLAGS = {
     "rebalance.minGainPercent": "--min-gain-percent",
@@ -44,12 +45,15 @@ class FollowOptions:
     nodes: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class _TableOnTrial:
     revision: str
     written: float
     fallback: bytes | None
     """The table before it; None for the start-up map."""
+    windows_before: int
+    serving_since: float | None = None
+    """When the engine first ended an interval after that, which was its first chance to take the table."""
 
 
 class LiveLoop:
@@ -62,6 +66,11 @@ class LiveLoop:
         self._trial: _TableOnTrial | None = None
         self._failed: set[str] = set()
         self._next_check = 0.0
+
+    @property
+    def on_trial(self) -> str | None:
+        """The revision that was written and is not judged yet."""
+        return self._trial.revision if self._trial else None
 
     def step(self, now: float) -> str | None:
         """Does what is due at this Unix time, and says what that was, or what it waits for."""
@@ -83,7 +92,7 @@ class LiveLoop:
         report = seen.reports[_NAME]
         if report.changed_at and now < (rested := report.changed_at.timestamp() + seconds(pace.cooldown)):
             self._next_check = rested
-            return None
+            return f"Waiting out the cooldown of {pace.cooldown} since the engine took its table."
         if report.moving or seen.hotness is None:
             return "Waiting for weights to stop moving." if report.moving else "Waiting for traffic."
         self._next_check = now + seconds(pace.interval)
@@ -99,7 +108,8 @@ class LiveLoop:
         if summary.revision in self._failed:
             return f"The table stays: {summary.revision} was put back before."
         deliver(made.content, self._table, plugin)
-        self._trial = _TableOnTrial(summary.revision, now, in_force if report.revision else None)
+        fallback = in_force if report.revision else None
+        self._trial = _TableOnTrial(summary.revision, now, fallback, self._collector.plugin.windows_served)
         return (
             f"Wrote {summary.revision}: imbalance {summary.imbalance.before:.3f} to {summary.imbalance.after:.3f} "
             f"as predicted, with {summary.moved_percent:.1f}% of the slots moved."
@@ -108,9 +118,14 @@ class LiveLoop:
     def _judge(self, trial: _TableOnTrial, report: EngineReport, plugin: PluginReport, now: float) -> str | None:
         outcome = canary.judge(report, trial.revision)
         if outcome is None:
-            is_idle = report.imbalance is None or report.revision == trial.revision  # it neither moves nor measures
-            if is_idle or now < trial.written + seconds(CONFIRM_WITHIN):
+            if report.revision == trial.revision:
                 return None
+            if self._collector.plugin.windows_served != trial.windows_before:
+                trial.serving_since = trial.serving_since or now
+            if trial.serving_since is None or now < trial.serving_since + seconds(CONFIRM_WITHIN):
+                if plugin.pending == trial.revision or now < trial.written + SEEN_WITHIN_SECONDS:
+                    return None
+                return f"The plugin has not seen {trial.revision}. Is the engine up, with TRIMTAB_TABLE={self._table}?"
             outcome = canary.CanaryOutcome(f"did not confirm it within {CONFIRM_WITHIN}")
         self._trial = None
         if outcome.fault is None:
