@@ -185,7 +185,8 @@ def test_an_answer_of_version_2_still_reads():
 
 def test_a_draft_models_counts_are_said_once_to_be_left_out(collector, tmp_path):
     engine = Plugin(tmp_path).serve(traffic(4))
-    assert not merged(pod := collector(tmp_path)).warnings
+    pod = collector(tmp_path)
+    assert not merged(pod).warnings
     engine.say(draftStartupMap=engine.startup[:1].tolist())
     (warning,) = fleet.merge({name: [answer(pod)] for name in "ab"}, Phase.DECODE, 4).warnings
     assert "draft model" in warning
