@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -139,6 +140,13 @@ def test_a_spreadsheet_reads_right_or_says_what_is_ambiguous(path):
         ("layer,0.0,1.0,All\n0.0,500.0,300.0,800.0\n", [[500, 300]]),
         ("a,b,c,d\n500,0,300,0\n0,400,600,0\n", [[500, 0, 300, 0], [0, 400, 600, 0]]),
         ("a,b,c,Summe,max\n500,0,300,800,500\n", [[500, 0, 300]]),
+        ("aa,bb,cc,dd\n2,18,12,11\n", [[2, 18, 12, 11]]),
+        ("a,b,c,d\n100,200,300,600\n", [[100, 200, 300, 600]]),
+        (",E1,E2,E3,E4\naa,28,16,16,28\nTotal,28,16,16,28\n", [[28, 16, 16, 28]]),
+        ("Total,900,900\naa,500,300\nbb,400,600\nmax,500,600\n", [[500, 300], [400, 600]]),
+        ("layer,e0,e1\n0,501,300\n1,400,601\nmean,400,400\n", [[501, 300], [400, 601]]),
+        ("3,50,18,15,26,109\n4,23,60,25,16,124\n", [[50, 18, 15, 26], [23, 60, 25, 16]]),
+        ("5,45,30,20\n6,44,10,40\n7,3,70,20\n", [[5, 45, 30, 20], [6, 44, 10, 40], [7, 3, 70, 20]]),
         ("0,500\n1,300\n2,700\n", [[500, 300, 700]]),
         (",layer_0,layer_1\n0,500,400\n1,300,600\n", [[500, 300], [400, 600]]),
         ("0,500,300\n1,400,600\n2,100,900\n", [[500, 300], [400, 600], [100, 900]]),
@@ -157,14 +165,48 @@ def test_ids_and_margins_are_told_by_structure(tmp_path, text, totals):
     [
         ("expert_id,count,share\n0,500,0.5\n1,300,0.3\n2,200,0.2\n", "has a row for each expert"),
         ("3,0,500\n3,1,300\n3,2,700\n4,0,100\n4,1,200\n4,2,900\n", "head it layer_id,expert_id,count"),
+        ("10,23,29,20,82\n", "may be an expert, or sum up the others.*--cells"),
+        ("a,b,c,d,e\n10,23,29,20,82\n", "may be an expert, or sum up the others.*--cells"),
         ("expert_id\n0\n1\n2\n", "only a column that counts up"),
         ("layer,expert,a,b\n0,0,5,6\n", "which column has the counts"),
         ("layer,expert,count\n0,1,500\n0,2,600\n", "number the experts from 0"),
         ("layer,expert,count\n0,0,500\n0,99999999,600\n", "line 3 is not a layer below"),
-        ("layer,e0,e1\n0,500,300\n1,400,600\ntotal,950,900\n", "neither a layer nor their sum"),
+        ("layer,e0,e1\n0,500,300\n1,400,600\nGesamt,950,900\n", "neither a layer nor their sum"),
     ],
 )
 def test_a_csv_with_two_readings_is_refused(tmp_path, text, message):
     (path := tmp_path / "load.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         read(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "shapes"),
+    [
+        ("Load\n\n0;2750;1555;914;1647\n", [(1, 4), (1, 5)]),
+        ("3,29,17,25,8\n4,3,23,7,12\n", [(2, 4), (2, 5)]),
+        ("L,aa,bb,cc\n1,5,8,15\n2,23,8,19\n3,16,25,23\n", [(3, 3), (3, 4)]),
+        (",".join(map(str, range(1, 29))) + "\n" + "500," * 28, [(1, 28), (2, 28)]),
+    ],
+)
+def test_a_refusal_names_the_cells_of_each_reading(tmp_path, text, shapes):
+    (path := tmp_path / "load.csv").write_text(text)
+    with pytest.raises(InputError, match="--cells") as refusal:
+        read(path)
+    ranges = re.findall(r"[A-Z]+\d+:[A-Z]+\d+", str(refusal.value))
+    assert [read(path, cells=cells).shape for cells in ranges] == shapes
+
+
+def test_cells_are_taken_as_they_stand_or_said_to_be_of_no_use(tmp_path):
+    (path := tmp_path / "load.csv").write_text("Load\nx,a,b,note\n7,500,300,hot\n9,400,600,\n")
+    assert read(path, cells="b3:C4").totals().tolist() == [[500, 300], [400, 600]]
+    for cells in ("B3:C5", "B3:E4", "C3:B4", "B4:C3"):
+        with pytest.raises(InputError, match="does not fill"):
+            read(path, cells=cells)
+    for dump in ("mindie-raw", "vllm-ascend-pt"):
+        assert any("A1:B2 are ignored" in warning for warning in read(SAMPLES / dump, cells="A1:B2").warnings)
+
+
+def test_a_second_layer_that_may_be_the_total_of_the_first_is_remarked_on(tmp_path):
+    (path := tmp_path / "load.csv").write_text("e0,e1\n500,300\n500,300\n")
+    assert "--cells" in read(path).warnings[0]

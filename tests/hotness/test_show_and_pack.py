@@ -117,3 +117,13 @@ def test_real_dumps_are_read(reference_data):
         assert np.array_equal(whole.totals(), sum(part.totals() for part in parts))
     with pytest.raises(InputError, match="every count is zero"):
         read(reference_data / "hotness" / "sglang-recorder" / "all-zero")
+
+
+def test_cells_settle_an_ambiguous_csv_for_every_command(trimtab, tmp_path):
+    (path := tmp_path / "load.csv").write_text("1,2,3,4\n500,300,200,900\n")
+    assert "--cells A2:D2" in trimtab("hotness", "show", path).stderr
+    assert "such as B2:I4" in trimtab("hotness", "show", path, "--cells", "2-4").stderr
+    assert totals(trimtab("hotness", "show", path, "--cells", "A2:D2", "--json")) == {"decode": [[500, 300, 200, 900]]}
+    table = tmp_path / "decode_global_deployment.json"
+    for words in (("hotness", "pack"), ("place", "--devices", 2, "-o", tmp_path), ("score", table)):
+        assert trimtab(*words, path, "--cells", "A2:D2").exit_code == 0

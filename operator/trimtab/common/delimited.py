@@ -125,6 +125,28 @@ def parse_grid(text: str, source: object, first_line: int = 1, bare: bool = Fals
     return Grid(source, separator, header + blanks if ends_blank else blanks + header, rows)
 
 
+def parse_cells(text: str, source: object, cells: str) -> NDArray[np.float64]:
+    """The numbers in a range such as `B2:I4`, named as a spreadsheet shows them. Blank lines in it are passed over."""
+    (left, top), (right, bottom) = map(_place, cells.split(":"))
+    separator = _likeliest_separator(text, source)
+    rows = [row for row in _rows(text, separator, source) if top <= row.line <= bottom]
+    if left > right or not rows or rows[-1].line < bottom or min(len(row.cells) for row in rows) < right:
+        raise InputError(f"{source} does not fill the cells {cells}; name the first count's cell and then the last's.")
+    return Grid(source, separator, [], rows).numbers(range(left - 1, right))
+
+
+def column_letters(number: int) -> str:
+    """A for 1, and AA for 27."""
+    return column_letters((number - 1) // 26) + chr(ord("A") + (number - 1) % 26) if number else ""
+
+
+def _place(cell: str) -> tuple[int, int]:
+    """The column and row of a cell such as `B2`, from 1."""
+    letters = cell.upper().rstrip("0123456789")
+    column = sum((ord(letter) - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters)))
+    return column, int(cell[len(letters) :])
+
+
 def _rows(text: str, separator: str, source: object) -> Iterator[CsvRow]:
     """The rows that hold anything."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)

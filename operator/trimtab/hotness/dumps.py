@@ -24,9 +24,10 @@ def read(
     recorded_under: Path | None = None,
     skip_windows: int = 0,
     progress: Progress = silent,
+    cells: str | None = None,
 ) -> Hotness:
     """The traffic of `phase`; by default decode, or the only phase that there is."""
-    return next(iter(_read(path, phase, recorded_under, skip_windows, progress)))[1]
+    return next(iter(_read(Dump(path, list_files(path), recorded_under, skip_windows, progress, cells), phase)))[1]
 
 
 def read_phases(
@@ -35,16 +36,15 @@ def read_phases(
     recorded_under: Path | None = None,
     skip_windows: int = 0,
     progress: Progress = silent,
+    cells: str | None = None,
 ) -> dict[Phase, Hotness]:
     """The traffic of every phase, or just of `phase`. An input that names none serves for any, by default decode."""
-    return dict(_read(path, phase, recorded_under, skip_windows, progress))
+    return dict(_read(Dump(path, list_files(path), recorded_under, skip_windows, progress, cells), phase))
 
 
-def _read(
-    path: Path, phase: Phase | None, recorded_under: Path | None, skip_windows: int, progress: Progress
-) -> Iterable[tuple[Phase, Hotness]]:
+def _read(dump: Dump, phase: Phase | None) -> Iterable[tuple[Phase, Hotness]]:
     """Decode first. A phase of a MindIE dump is read only when it is asked for."""
-    dump = Dump(path, list_files(path), recorded_under, skip_windows, progress)
+    path = dump.root
     if named := {name.phase for file in dump.files if (name := rank_name(file))}:
         for chosen in _choose(named, phase, path):
             yield chosen, require_traffic(_read_rank_files(dump, chosen), f"{path} ({chosen.lower()})")
@@ -52,9 +52,20 @@ def _read(
     series: dict[Phase, WindowSeries] = {}
     dumps = _dump_files(path, dump.files)
     for file, hotness in read_files(dumps, dump):
-        series.setdefault(hotness.phase or phase or Phase.DECODE, WindowSeries(skip_windows)).add(hotness, file)
+        series.setdefault(hotness.phase or phase or Phase.DECODE, WindowSeries(dump.skip_windows)).add(
+            _noting_cells(hotness, dump), file
+        )
     for chosen in _choose(series.keys(), phase, path):
-        yield chosen, require_traffic(series[chosen].joined(recorded_under), path).warned(*_mixed_phases(path, dumps))
+        yield (
+            chosen,
+            require_traffic(series[chosen].joined(dump.recorded_under), path).warned(*_mixed_phases(path, dumps)),
+        )
+
+
+def _noting_cells(hotness: Hotness, dump: Dump) -> Hotness:
+    if dump.cells and not hotness.form.startswith(("CSV of totals", "omni-infer")):
+        return hotness.warned(f"The cells {dump.cells} are ignored, as {dump.root} is not a CSV of totals.")
+    return hotness
 
 
 def _choose(present: Iterable[Phase], wanted: Phase | None, path: Path) -> list[Phase]:
@@ -70,10 +81,10 @@ def _choose(present: Iterable[Phase], wanted: Phase | None, path: Path) -> list[
 def _read_rank_files(dump: Dump, phase: Phase) -> Hotness:
     instances, reader = find_instances(dump.files, phase), MindieReader(dump, phase)
     if any(map(reader.config_file, instances)):
-        return reader.read(instances)
+        return _noting_cells(reader.read(instances), dump)
     series = WindowSeries(dump.skip_windows)
     for instance in instances:
-        series.add(read_summed(instance, phase), instance.place)
+        series.add(read_summed(instance, phase, dump.cells), instance.place)
     return series.joined(dump.recorded_under)
 
 

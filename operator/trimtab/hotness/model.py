@@ -78,3 +78,5 @@ class Dump:
     recorded_under: Path | None
     skip_windows: int
     progress: Progress
+    cells: str | None = None
+    """Where the counts are in each CSV of totals, such as `B2:I4`."""

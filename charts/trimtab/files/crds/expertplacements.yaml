@@ -397,6 +397,11 @@ spec:
                     minimum: 0
                     type: integer
                     default: 0
+                  cells:
+                    pattern: ^[A-Za-z]{1,3}[1-9][0-9]{0,5}:[A-Za-z]{1,3}[1-9][0-9]{0,5}$
+                    type: string
+                    description: 'Where the counts are in a CSV of totals, such as B2:I4, with a row for each layer. Default:
+                      told by structure.'
                 type: object
                 x-kubernetes-validations:
                 - message: set exactly one of configMap, volume, collectors

@@ -18,6 +18,7 @@ from trimtab.api.training import ModelShape
 from trimtab.common.errors import InputError
 
 MAX_DEVICES = 4096
+CELL_RANGE = r"^[A-Za-z]{1,3}[1-9][0-9]{0,5}:[A-Za-z]{1,3}[1-9][0-9]{0,5}$"
 DEFAULT_WINDOW = "30m"
 TABLE_KEY = "expert_map.json"
 """A table's name in its ConfigMap. One that is not JSON has its own suffix."""
@@ -101,6 +102,8 @@ class HotnessSource(Model):
     """The table that was live during the dump; needed when the dump counts by slot and a table was loaded."""
     skip_windows: int = Field(0, ge=0)
     """Leading windows to ignore, such as warm-up passes."""
+    cells: str | None = Field(None, pattern=CELL_RANGE)
+    """Where the counts are in a CSV of totals, such as B2:I4, with a row for each layer. Default: told by structure."""
 
     exactly_one_of = ("config_map", "volume", "collectors")
 

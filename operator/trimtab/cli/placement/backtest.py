@@ -52,6 +52,7 @@ def backtest(
     phase: Phase | None,
     recorded_under: Path | None,
     skip_windows: int,
+    cells: str | None,
     every: int,
     history: int,
     previous: Path | None,
@@ -65,7 +66,7 @@ def backtest(
     """
     request = request_of(LiveRollout, **given)
     with progress_bar() as progress:
-        context = PlacementContext.of(request, dumps.read(dump, phase, recorded_under, skip_windows, progress))
+        context = PlacementContext.of(request, dumps.read(dump, phase, recorded_under, skip_windows, progress, cells))
         start = interpret(LiveTable.read(previous), request, context.layout) if previous else None
         result = task.backtest(context, start, every, history, progress)
 

@@ -1,15 +1,23 @@
 """The argument and options of every command that reads a hotness dump."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from trimtab.api.placement.spec import Phase
+from trimtab.api.placement.spec import CELL_RANGE, Phase
 from trimtab.cli.terminal import Spelling
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _checked_cells(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    if value is not None and not re.fullmatch(CELL_RANGE, value):
+        raise click.BadParameter(f"{value!r} is not a range such as B2:I4.")
+    return value
+
 
 _OPTIONS = (
     click.argument("dump", metavar="INPUT", type=click.Path(path_type=Path)),
@@ -27,11 +35,17 @@ _OPTIONS = (
         default=0,
         help="Leading windows to ignore, such as warm-up passes.",
     ),
+    click.option(
+        "--cells",
+        metavar="RANGE",
+        callback=_checked_cells,
+        help="Where the counts are in a CSV of totals, such as B2:I4. Default: told by its structure.",
+    ),
 )
 
 
 def dump_options(command: Command) -> Command:
-    """Adds the parameters `dump`, `phase`, `recorded_under` and `skip_windows`, as `hotness.dumps.read` takes them."""
+    """Adds `dump`, `phase`, `recorded_under`, `skip_windows` and `cells`, as `hotness.dumps.read` takes them."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command

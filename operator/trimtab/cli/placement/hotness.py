@@ -29,9 +29,11 @@ def hotness() -> None:
 @hotness.command()
 @dump_options
 @json_option
-def show(dump: Path, phase: Phase | None, recorded_under: Path | None, skip_windows: int, as_json: bool) -> None:
+def show(
+    dump: Path, phase: Phase | None, recorded_under: Path | None, skip_windows: int, cells: str | None, as_json: bool
+) -> None:
     """Describe the traffic in a dump."""
-    phases = _read(dump, phase, recorded_under, skip_windows)
+    phases = _read(dump, phase, recorded_under, skip_windows, cells)
     summaries = {name: summarise(traffic) for name, traffic in phases.items()}
     if as_json:
         print_json({"phases": {name.lower(): summary.dump() for name, summary in summaries.items()}})
@@ -50,6 +52,7 @@ def pack(
     phase: Phase | None,
     recorded_under: Path | None,
     skip_windows: int,
+    cells: str | None,
     name: str,
     namespace: str | None,
     output: Path | None,
@@ -60,7 +63,7 @@ def pack(
         raise InputError(f"--name {name!r} is not a Kubernetes name; use lower-case letters, digits, '-' and '.'.")
     if namespace is not None and not re.fullmatch(_LABEL, namespace):
         raise InputError(f"--namespace {namespace!r} is not a namespace; use lower-case letters, digits and '-'.")
-    phases = _read(dump, phase, recorded_under, skip_windows)
+    phases = _read(dump, phase, recorded_under, skip_windows, cells)
     content = packed.pack(list(phases.values()), packed.SERVER_SIDE_BYTES if server_side else packed.APPLY_BYTES)
     advice = "" if server_side else " --server-side has room for five times as much."
     for (key, before), after in zip(phases.items(), packed.unpack(content, dump), strict=True):
@@ -95,9 +98,11 @@ def generate(output: Path, windows: int, layers: int, experts: int, top_k: int, 
     say(f"Wrote {windows} windows of generated traffic, {layers} layers of {experts} experts, to {output}.")
 
 
-def _read(dump: Path, phase: Phase | None, recorded_under: Path | None, skip_windows: int) -> dict[Phase, Hotness]:
+def _read(
+    dump: Path, phase: Phase | None, recorded_under: Path | None, skip_windows: int, cells: str | None
+) -> dict[Phase, Hotness]:
     with progress_bar() as progress:
-        phases = read_phases(dump, phase, recorded_under, skip_windows, progress)
+        phases = read_phases(dump, phase, recorded_under, skip_windows, progress, cells)
     warn(dict.fromkeys(warning for traffic in phases.values() for warning in traffic.warnings))
     return phases
 

@@ -71,6 +71,7 @@ def place(
     phase: Phase | None,
     recorded_under: Path | None,
     skip_windows: int,
+    cells: str | None,
     output: Path | None,
     horizon: int | None,
     previous: Path | None,
@@ -85,7 +86,7 @@ def place(
     if previous is None and (previous_devices or request.rebalance != Rebalance()):
         warn(["With no --previous, there is no table to stay close to or to keep, so this one is made afresh."])
     with progress_bar() as progress:
-        hotness = dumps.read(dump, phase, recorded_under, skip_windows, progress)
+        hotness = dumps.read(dump, phase, recorded_under, skip_windows, progress, cells)
         context = PlacementContext.of(request, hotness)
         advice = advise(context, progress) if advising else None
         context = context.planning_for(horizon)

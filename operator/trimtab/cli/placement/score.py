@@ -36,6 +36,7 @@ def score(
     phase: Phase | None,
     recorded_under: Path | None,
     skip_windows: int,
+    cells: str | None,
     engine: Engine | None,
     engine_version: str | None,
     split: Split,
@@ -56,7 +57,7 @@ def score(
         cluster["tensor_parallel"] = 1
     topology = InstanceTopology(devices=table.devices, device_speeds=list(speeds), **cluster)
     with progress_bar() as progress:
-        hotness = dumps.read(dump, phase, recorded_under, skip_windows, progress)
+        hotness = dumps.read(dump, phase, recorded_under, skip_windows, progress, cells)
     rating, warnings = Rater(table, path, topology, Dispatch.of(adapter, split), top_k, adapter).rate(hotness)
     warn(warnings)
     if as_json:

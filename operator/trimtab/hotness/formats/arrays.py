@@ -46,7 +46,7 @@ def read(paths: Sequence[Path], dump: Dump) -> Iterator[tuple[Path, Hotness]]:
         elif head.startswith(numpy_file.MAGIC):
             yield path, _from_bare_array(numpy_file.parse_npy(read_bytes(path), path), path, dump.recorded_under)
         else:
-            yield path, _read_text(path, head)
+            yield path, _read_text(path, head, dump.cells)
     if passes.files:
         yield passes.files[0], replace(passes.hotness(), form="SGLang per-pass records")
 
@@ -71,7 +71,7 @@ def _read_archive(path: Path, passes: sglang.PassRecords, recorded_under: Path |
     raise InputError(f"{path} holds neither one tensor nor SGLang's logical_count or records; save one of those.")
 
 
-def _read_text(path: Path, head: bytes) -> Hotness:
+def _read_text(path: Path, head: bytes, cells: str | None) -> Hotness:
     if _is_json(head) or path.suffix.lower() == ".json":
         return _read_json(path)
     if head.startswith(_GZIP):
@@ -82,7 +82,11 @@ def _read_text(path: Path, head: bytes) -> Hotness:
         raise InputError(f"{path} is a manifest; give it to `kubectl apply -f` or `trimtab run -f`, and the dump here.")
     if not head.strip() or path.suffix.lower() in (".pt", ".pth", ".npy", ".npz"):
         raise InputError(f"{path} is empty or is not what its name says; copy it again. Trimtab reads {FORMS}.")
-    return replace(_from_array(read_totals(path), path), form="CSV of totals")
+    values = read_totals(path, cells)
+    hotness = replace(_from_array(values, path), form="CSV of totals")
+    if not cells and len(values) == 2 and np.array_equal(*values):
+        return hotness.warned(f"{path} has two equal layers. If the second is a total, leave it out with --cells.")
+    return hotness
 
 
 def _is_json(head: bytes) -> bool:

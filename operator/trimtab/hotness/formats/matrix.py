@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.common.delimited import Grid, parse_grid
+from trimtab.common.delimited import Grid, column_letters, parse_grid
 from trimtab.common.errors import InputError
 from trimtab.hotness.limits import MAX_LAYERS
 
@@ -18,9 +18,14 @@ LAYER = re.compile("layer|层", re.IGNORECASE)
 EXPERT = re.compile(r"expert|专家|^e(p|xp)?[\W_]*\d", re.IGNORECASE)
 _INDEX = re.compile(r"\W*|.*(layer|层|index|unnamed|序号).*|id|no\.?|row|expert[\W_]*(id|idx)?|专家", re.IGNORECASE)
 _NUMBERED = re.compile(r"(\D*)(\d{1,9})(?:\.0+)?(\D*)")
+# These name a margin even where its figures are stale, or too few to show it.
+_MARGIN = re.compile(r"(grand)?total|sum|mean|average|avg|median|min|max|std|合计|总计|平均值?|最[大小]值?")
 _MOST_MARGINS = 7
 # A run of numbers that count up is no coincidence if it is this long, or this many times smaller than the counts.
 _LONG_RUN, _FAR_SMALLER = 8, 10
+_LAST_FIRST_ID = 3  # layers are numbered from 0 or 1, or from the first that has experts
+_SMALL_COUNT = 100
+_LEAVE_OUT = "delete it, or name the counts with --cells (or hotness.cells)"
 
 
 class _Labels(NamedTuple):
@@ -38,6 +43,10 @@ class _Labels(NamedTuple):
 
     def mention(self, word: re.Pattern[str]) -> bool:
         return any(word.search(self.names[place]) for place in self.numbers())
+
+    def named_margins(self) -> list[int]:
+        found = [at for at, name in enumerate(self.names) if _MARGIN.fullmatch(re.sub(r"[\W_]", "", name.lower()))]
+        return found if len(found) < len(self.names) else []
 
 
 def parse_matrix(text: str, source: object, first_line: int = 1) -> Values:
@@ -57,7 +66,31 @@ def parse_matrix(text: str, source: object, first_line: int = 1) -> Values:
             raise InputError(f"{source} has a row for each expert; keep only columns of counts, one a layer.")
     # Where two margins meet a cell may hold anything, so the rows are judged by columns that are surely experts.
     layers = _layers(rows, values[:, list(columns.numbers()) or slice(max(3, values.shape[1] * 3 // 4))], source)
-    return values[np.ix_(layers, _experts(columns, values[layers].T, source))]
+    experts = _experts(columns, values[layers].T, source)
+    counts = values[np.ix_(layers, experts)]
+    if not ids and not columns.numbers() and _may_start_with_ids(counts):
+        top, bottom, right = grid.rows[min(layers)].line, grid.rows[max(layers)].line, column_letters(max(experts) + 1)
+        raise InputError(
+            f"{source}: the first column may number the layers, or count for an expert. Give "
+            f"{_cells(f'B{top}:{right}{bottom}')} if it numbers them, and otherwise A{top}:{right}{bottom}."
+        )
+    return counts
+
+
+def _cells(example: str) -> str:
+    return f"--cells {example} (or hotness.cells)"
+
+
+def _may_start_with_ids(counts: Values) -> bool:
+    """One or two small numbers prove little, unless they also make the experts odd in number, as no model's are."""
+    if counts.shape[1] < 4:
+        return False
+    first, steps, tokens = counts[0, 0], np.diff(counts, axis=0), counts.sum(axis=1)
+    if not (first % 1 == 0 and first < MAX_LAYERS and (steps[:, 0] == 1).all()):
+        return False
+    if len(counts) > 1 and ((steps[:, 1] == 1).all() or np.ptp(tokens) == 0):  # every layer sees the same tokens
+        return False
+    return len(counts) > 2 or bool(first <= _LAST_FIRST_ID and counts.shape[1] % 4 == 1)
 
 
 def _with_numeric_header(grid: Grid) -> Grid:
@@ -73,9 +106,10 @@ def _with_numeric_header(grid: Grid) -> Grid:
     if grid.header or len(run) < len(first.cells) or min(run) > 1 or not _stands_out(run, below):
         return grid
     if min(run) == 1:
+        end = f"{column_letters(len(run))}{rest[-1].line}"
         raise InputError(
-            f"{grid.source}, line {first.line} counts up from 1, so it may be a header or a layer; delete it if it is "
-            "a header, and otherwise put a header such as e0,e1,e2 above it."
+            f"{grid.source}, line {first.line} counts up from 1, so it may be a header or a layer. Give "
+            f"{_cells(f'A{rest[0].line}:{end}')} if it is a header, and otherwise A{first.line}:{end}."
         )
     return replace(grid, header=first.cells, rows=rest)
 
@@ -93,7 +127,12 @@ def _id_columns(grid: Grid) -> list[int]:
     if not run or not _counts_up(run):
         return [] if any(map(grid.is_number, first)) else [0]
     is_set_apart = (1 in numbered and min(run) < MAX_LAYERS) or (len(run) > 1 and not grid.is_number(first[-1]))
+    is_set_apart |= all(_ends_with_sum(_plain_numbers(row.cells[1:])) for row in grid.rows) and 0 < run[-1] < MAX_LAYERS
     return [0] if is_set_apart or (_stands_out(run, beside) and not _counts_up(beside)) else []
+
+
+def _ends_with_sum(row: list[float]) -> bool:
+    return len(set(row)) > 3 and row[-1] == sum(row[:-1])
 
 
 def _heads_ids(heading: str) -> bool:
@@ -116,17 +155,34 @@ def _stands_out(run: list[float], counts: list[float]) -> bool:
 def _experts(labels: _Labels, values: Values, source: object) -> list[int]:
     """The places of the experts in `values[experts and margins, layers]`. A stray or a gap would shift the rest."""
     numbers, others = _split(labels, values)
+    if not numbers and _last_may_be_either(labels, values, len(values) - len(others)):
+        if len(values) % 2:  # no model has an odd number of experts
+            raise InputError(
+                f"{source}: the last {labels.axis} may be an expert, or sum up the others. Say where the counts are "
+                f"with {_cells('RANGE')}, such as A2:H2."
+            )
+        return list(range(len(values)))
     if len(numbers) <= len(others):
         return sorted([*numbers, *others])
     if others:
         name = labels.names[others[0]][:40]
-        raise InputError(f"{source}: the {labels.axis} {name!r} is not numbered like the others; delete it.")
+        raise InputError(f"{source}: the {labels.axis} {name!r} is not numbered like the others; {_LEAVE_OUT}.")
     present = set(numbers.values())
     if len(present) < len(numbers):  # as when each rank numbers its own experts
         return sorted(numbers)
     if missing := next((number for number in range(min(present), max(present)) if number not in present), None):
         raise InputError(f"{source} has no {labels.axis} numbered {missing}; add it, with zeros if it counted nothing.")
     return sorted(numbers, key=numbers.__getitem__)
+
+
+def _last_may_be_either(labels: _Labels, values: Values, margins: int) -> bool:
+    """In a single layer, one number is all that marks a margin, and it may match by chance."""
+    if values.shape[1] > 1 or labels.named_margins():
+        return False
+    if not labels.names:
+        return not margins and len(values) % 4 == 1 and _ends_with_sum(values[:, 0].tolist())
+    *names, last = labels.names
+    return margins == 1 and bool(len(last) in map(len, names) or values.max() < _SMALL_COUNT)
 
 
 def _layers(labels: _Labels, values: Values, source: object) -> list[int]:
@@ -143,20 +199,24 @@ def _layers(labels: _Labels, values: Values, source: object) -> list[int]:
     for place in others if numbers else ():  # such as a draft layer, which sees no more tokens than the rest
         if not 0.01 < tokens[place] / max(1e-30, tokens[list(numbers)].max()) < 1.5:
             name = labels.names[place][:40]
-            raise InputError(f"{source}: the {labels.axis} {name!r} is neither a layer nor their sum; delete it.")
+            raise InputError(f"{source}: the {labels.axis} {name!r} is neither a layer nor their sum; {_LEAVE_OUT}.")
     return sorted([*numbers, *others]) if others else sorted(numbers, key=numbers.__getitem__)
 
 
 def _split(labels: _Labels, values: Values) -> tuple[dict[int, int], list[int]]:
     """Of the rows of `values` that are not margins: the numbered ones with their numbers, and the others."""
-    numbers, end = labels.numbers(), len(values)
+    numbers, end, named = labels.numbers(), len(values), labels.named_margins()
     if labels.names and not numbers:  # with no numbers to go by, margins come last and start with a sum or a mean
-        starts = (start for start in range(max(1, end - _MOST_MARGINS), end) if len(np.unique(values[:start])) > 2)
-        end = next((at for at in starts if _are_margins(values[at:], values[:at], first_of=2)), end)
+        stop = min([end, *named])
+        if not (named and stop and _are_margins(values[[stop]], values[:stop], first_of=2)):
+            starts = (at for at in range(max(1, end - _MOST_MARGINS), stop) if len(np.unique(values[:at])) > 2)
+            end = next((at for at in starts if _are_margins(values[at:], values[:at], first_of=2)), end)
+        elif _are_margins(values[stop:], values[:stop]):
+            end = stop
     elif end > 2 and len(np.unique(values[:-1])) >= _LONG_RUN and _are_margins(values[-1:], values[:-1], first_of=1):
         end -= 1
     numbers = {place: number for place, number in numbers.items() if place < end}
-    others = [place for place in range(end) if place not in numbers]
+    others = [place for place in range(end) if place not in numbers and place not in named]
     return numbers, [at for at in others if not (numbers and _are_margins(values[[at]], values[list(numbers)]))]
 
 

@@ -5,26 +5,27 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.common.delimited import SEPARATORS
+from trimtab.common.delimited import SEPARATORS, parse_cells
 from trimtab.common.errors import InputError
 from trimtab.common.reading import read_text
 from trimtab.hotness.formats.matrix import parse_matrix
 from trimtab.hotness.limits import MAX_CSV_BYTES, MAX_CSV_CELLS, MAX_CSV_LINES
 
 
-def read_matrix(path: Path) -> NDArray[np.float64]:
+def read_matrix(path: Path, cells: str | None = None) -> NDArray[np.float64]:
+    """The range `cells` as it stands, or else the counts that the file's structure shows."""
     text = read_text(path, MAX_CSV_BYTES)
     if text.count("\n") > MAX_CSV_LINES or sum(map(text.count, SEPARATORS + " ")) > MAX_CSV_CELLS:
         raise InputError(
             f"{path} has over {MAX_CSV_LINES:,} lines or {MAX_CSV_CELLS:,} cells, the limits for a CSV of totals; "
             "save one row for each layer or, if these are MindIE's counters, give their folder with its config."
         )
-    return parse_matrix(text, path)
+    return parse_cells(text, path, cells) if cells else parse_matrix(text, path)
 
 
-def read_totals(path: Path) -> NDArray[np.float64]:
+def read_totals(path: Path, cells: str | None) -> NDArray[np.float64]:
     """[layers, experts] from a file that is a whole recording."""
-    values = read_matrix(path)
+    values = read_matrix(path, cells)
     if values.shape[1] == 1:
         if len(values) > 2 and (np.diff(values, axis=0) == 1).all():
             raise InputError(f"{path} has only a column that counts up, and no counts; save it again with them.")

@@ -22,9 +22,8 @@ def planned_layout(
     spec, source = placement.spec, placement.spec.hotness.config_map
     request = Request.of(spec, inputs.file)
     if source and source.name in inputs.config_maps:
-        hotness = dumps.read(
-            inputs.path(source), spec.phase, recorded_under(placement, inputs), spec.hotness.skip_windows
-        )
+        path, under = inputs.path(source), recorded_under(placement, inputs)
+        hotness = dumps.read(path, spec.phase, under, spec.hotness.skip_windows, cells=spec.hotness.cells)
         return PlacementContext.of(request, hotness).layout
     if model := request.model:
         shape = model.layers - model.dense_layers, model.experts

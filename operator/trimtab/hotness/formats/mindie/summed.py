@@ -16,7 +16,7 @@ from trimtab.hotness.limits import MAX_CSV_BYTES, MAX_LAYERS, check_model
 from trimtab.hotness.model import Hotness
 
 
-def read_summed(instance: InstanceFiles, phase: Phase) -> Hotness:
+def read_summed(instance: InstanceFiles, phase: Phase, cells: str | None) -> Hotness:
     """A MindIE dump that lost its config has the same file names, and must not pass for this."""
     place, paths = instance.place, [instance.counters[rank] for rank in sorted(instance.counters)]
     is_raw = bool(instance.backups or instance.samples) or any(path.stat().st_size > MAX_CSV_BYTES for path in paths)
@@ -26,7 +26,7 @@ def read_summed(instance: InstanceFiles, phase: Phase) -> Hotness:
         raise lost_config(place)
     parts, experts = [], 0
     for path in paths:
-        parts.append(read_matrix(path))
+        parts.append(read_matrix(path, cells))
         if len(parts[-1]) > MAX_LAYERS:
             raise lost_config(place)
         experts += parts[-1].shape[1]
