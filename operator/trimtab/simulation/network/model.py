@@ -60,6 +60,10 @@ class Stream:
     transfers: list[Transfer] = field(default_factory=list)
     """What each operation does, if it is a job's."""
 
+    def first_delay(self, phase: OperationPhase) -> float:
+        """The part of a phase's delay that comes before its first step. In Packet mode each step waits for its own."""
+        return phase.delay / self.messages[phase.shape].order.steps if self.messages else phase.delay
+
     def add_shape(self, router: Router, messages: Messages) -> int:
         """Routes a pattern of flows, and returns its number."""
         loads = router.route(messages.nodes, messages.flows)

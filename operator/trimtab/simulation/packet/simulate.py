@@ -77,7 +77,7 @@ class PacketRun:
             routes, number = folded.programs.channels["routes"][channels], 0
             for transfer, phases in zip(stream.transfers if stream.job == 0 else (), stream.operations, strict=False):
                 times = [
-                    phase.delay + means[self.net.routes["memos"][routes + phase.shape] + place]
+                    stream.first_delay(phase) + means[self.net.routes["memos"][routes + phase.shape] + place]
                     for place, phase in enumerate(phases, number)
                 ]
                 longest[transfer] = max(longest[transfer], float(np.sum(times, axis=0).max()))
@@ -107,7 +107,7 @@ def simulate(
         raise _over_budget(f"needs about {expected / 1e6:,.0f} million events", expected, settings)
     if not (listed or (shortcuts and folds)):
         scenario = scenario.unfolded()
-    programs, history = scenario.fresh_programs(), LinkHistory(max(ideal.seconds))
+    programs, history = _programs(scenario), LinkHistory(max(ideal.seconds))
     net = _run(lay_out(scenario, lanes, settings, shortcuts, listed), programs, history, settings, progress)
     routes = scenario.folded.net.routes.copy()
     routes["moved"], routes["busy"] = net.routes["moved"], net.routes["busy"]
@@ -119,6 +119,13 @@ def precompile() -> None:
     """Compiles every kernel, by simulating one flow."""
     flows = FlowList(*np.array([[0], [8], [1 << 20], [0], [0]]))
     simulate(FlowScenario(flows, 16, PRESETS["h100"], NetworkOptions()), PacketSettings(shortcuts=Shortcuts.ALWAYS), {})
+
+
+def _programs(scenario: RoutedPrograms) -> Programs:
+    programs, streams = scenario.fresh_programs(), scenario.folded.channel_classes
+    phases = programs.phases.copy()
+    phases["delay"] = [stream.first_delay(phase) for stream in streams for each in stream.operations for phase in each]
+    return programs._replace(phases=phases)
 
 
 def _run(

@@ -49,13 +49,14 @@ class _SimAIStreams(Streams):
                 transfer, Pattern.ALL_PAIRS if exchanges else Pattern.RING, span, len(self.devices)
             )
             self._shapes[key] = stream.add_shape(self.router, Messages(devices, *self._flows(transfer, span)))
-        return (OperationPhase(self.model.send_latency, transfer.bytes, self._shapes[key]),)
+        steps = stream.messages[self._shapes[key]].order.steps
+        return (OperationPhase(steps * self.model.send_latency, transfer.bytes, self._shapes[key]),)
 
     def _flows(self, transfer: Transfer, span: Span) -> tuple[PhaseFlows, MessageOrder]:
         if transfer.collective is Collective.ALL_TO_ALL:
             flows = flows_of(Pattern.ALL_PAIRS, 0, span)
             return flows._replace(shares=np.full(len(flows.shares), 1 / span.ranks)), MessageOrder()
-        in_switch = self.model.nvls and span.cells == 1 and span.ranks >= NVLS_RANKS and not self.hardware.mesh
+        in_switch = self.model.nvls and span.cells == 1 and span.ranks >= NVLS_RANKS
         if in_switch and transfer.collective is Collective.ALL_REDUCE and transfer.group is Group.TP:
             return _nvls(span.ranks)
         return _rings(span, _RING_ROUNDS[transfer.collective] * (span.ranks - 1), self.model.pxn)

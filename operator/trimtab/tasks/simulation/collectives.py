@@ -21,6 +21,7 @@ def run(name: str, spec: SimulationSpec, simulator: Simulator) -> Result[Simulat
     assert spec.collectives
     hardware, ranks, study = simulator.hardware, simulator.devices, _study(spec.collectives, simulator.devices)
     costs, warnings = strategies.simulate(hardware, ranks, study, _timer(simulator)), hardware.caveats
+    warnings += simulator.packets.config.warnings if simulator.packets else ()
     deciding = costs
     basis = f"{ranks} x {hardware.name}, simulated{'' if hardware.calibrated else ' on an uncalibrated preset'}"
     if spec.mode is Mode.REPLAY:
@@ -54,6 +55,8 @@ def run(name: str, spec: SimulationSpec, simulator: Simulator) -> Result[Simulat
 def _timer(simulator: Simulator) -> strategies.ExchangeTimer | None:
     if simulator.packets is None:
         return None
+    if simulator.policy or simulator.packets.options.jobs:
+        raise InputError("collectives is simulated alone on its fabric; remove network.jobs and qosPolicy.")
     from trimtab.tasks.simulation.packets import PacketTimer  # it loads numba
 
     return PacketTimer(simulator.packets, Layout(simulator.devices))

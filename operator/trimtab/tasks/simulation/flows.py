@@ -50,6 +50,8 @@ def run(name: str, path: Path, simulator: Simulator) -> Result[SimulationSummary
         packet=findings.summary if findings else None,
     )
     warnings = findings.warnings if findings else ()
+    if simulator.network.slow_devices:
+        warnings += ("network.slowDevices does nothing for flows, which compute nothing; use slowLinks.",)
     files = {
         "report.html": render_report(name, summary, flows, durations, findings.page if findings else None, warnings),
         "flows.csv": _encode(flows, ends, durations),

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.api.cluster import Algorithms
+from trimtab.api.cluster import Algorithms, CollectiveAlgorithm
 from trimtab.api.network import NetworkOptions
 from trimtab.api.qos.table import PolicyLanes
 from trimtab.api.transport import Routing, Transport
@@ -70,7 +70,7 @@ class PacketMode:
         self, iterations: Sequence[Iteration], policy: PolicyLanes | None, progress: Progress
     ) -> tuple[Outcome, PacketRun]:
         settings, transport = self.config.settings, self.options.transport or Transport()
-        model = SimAIFlowModel(settings.send_latency / 1e9, transport.pxn, transport.nvls)
+        model = SimAIFlowModel(settings.send_latency / 1e9, transport.pxn, transport.nvls and _reduces(self.hardware))
         streams_of = model.streams if settings.as_simai else Streams
         scenario = Scenario(iterations, self.hardware, self.options, every_spine=True, streams_of=streams_of)
         run = self.run(scenario, policy, progress)
@@ -110,6 +110,10 @@ class PacketTimer(NamedTuple):
         return self.mode.run(scenario, None, silent).run.seconds[0]
 
 
+def _reduces(hardware: Hardware) -> bool:
+    return CollectiveAlgorithm.IN_SWITCH in hardware.library.algorithms
+
+
 def _unused(
     transport: Transport, hardware: Hardware, options: NetworkOptions, as_simai: bool, form: Form
 ) -> Iterator[str]:
@@ -117,6 +121,8 @@ def _unused(
     sends_as_simai = as_simai and form != "flows"
     if (transport.pxn or transport.nvls) and not sends_as_simai:
         yield "PXN and NVLS do nothing here: they are options of SimAI's flow model for collectives."
+    elif transport.nvls and not _reduces(hardware):
+        yield f"NVLS does nothing: it needs switches that reduce, which {hardware.name} lacks."
     if transport.send_latency_nanoseconds is not None and not (as_simai or form == "flows"):
         yield "transport.sendLatencyNanoseconds does nothing with flowModel Library, which has the preset's latencies."
     if sends_as_simai and hardware.algorithms != Algorithms():
