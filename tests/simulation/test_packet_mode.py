@@ -161,12 +161,20 @@ def test_a_bad_config_is_refused(tmp_path, text, message):
         read_config(tmp_path / "c")
 
 
+def test_columns_in_another_order_are_refused(tmp_path):
+    (tmp_path / "f").write_text("dst,src,bytes\n0,1,5\n")
+    with pytest.raises(InputError, match="line 1: the columns must be"):
+        read_flows(tmp_path / "f", 4)
+
+
 def test_a_list_of_flows_may_come_from_a_spreadsheet(tmp_path):
     (tmp_path / "f").write_text("source,destination,bytes,start\n0,1,1e3,5.0,tp\n\n2;3;7 # last\n")
     assert [column.tolist() for column in read_flows(tmp_path / "f", 4)] == [[0, 2], [1, 3], [1000, 7], [5, 0], [1, 0]]
 
 
-@pytest.mark.parametrize("line", ["0 0 5", "0 4 5", "0 1 0", "0 1", "0 1 1.5", "0 1 -5", "0 1 5 0 XP", "0 1 1,000"])
+@pytest.mark.parametrize(
+    "line", ["0 0 5", "0 4 5", "0 1 0", "0 1", "0 1 1.5", "0 1 -5", "0 1 5 0 XP", "0 1 1,000", "#REF!,1,5"]
+)
 def test_a_bad_flow_is_refused_at_its_line(tmp_path, line):
     (tmp_path / "f").write_text(f"0 1 5\n{line}\n")
     with pytest.raises(InputError, match="line 2"):
