@@ -38,6 +38,7 @@ _RUNS = {
     "backtest": f"backtest {_DUMP} --devices 4 --redundant 4 --every 3 --previous {_TABLE} -o {{out}}",
     "score": f"score {_TABLE} {_DUMP}",
     "check": f"check {_TABLE}",
+    "check -f": "check -f {root}/examples/serving/placement.yaml -f {root}/examples/serving/deployment.yaml",
     "qos": "qos --schedule tp:high -o {out}",
     "simulate": "simulate -w {root}/examples/simai/workload.txt -g 64 -v 1 -o {out}",
     "simulate --flows": "simulate -g 16 --flows {root}/examples/simai/incast.txt -v 1 -o {out}",
