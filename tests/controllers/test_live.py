@@ -119,7 +119,7 @@ def test_one_instance_goes_first_and_the_rest_follow_whenever_the_operator_dies(
     assert b.take_table() == revision
     status = cluster.status(XP, "p")
     assert [each["revision"] for each in status["instances"]] == [revision, revision]
-    assert operator.samples("trimtab_placement_rollout_seconds", namespace=cluster.name)
+    assert eventually(lambda: operator.samples("trimtab_placement_rollout_seconds", namespace=cluster.name))
 
     operator.kill()
     [late] = servers("late")
@@ -152,6 +152,19 @@ def test_a_table_that_the_plugin_refuses_reaches_nobody_else(cluster, servers):
     a.collector.poll()
     assert "It lacks a draft model" in cluster.status(XP, "p", "Stalled", "RolloutFailed")["message"]
     assert assigned(cluster).revisions == []
+
+
+def test_an_instance_that_has_fallen_idle_is_waited_for_and_one_that_serves_is_not(cluster, servers):
+    [a] = servers("a")
+    cluster.change(XP, "p", {"/spec/rollout/readyTimeout": "1s"})
+    a.serve(skewed(0))  # some minutes ago
+    on_trial(cluster)
+    since = wait_for(cluster, lambda status: "step" in status.get("rollout", {}))["rollout"]["step"]["since"]
+    later = wait_for(cluster, lambda status: status["rollout"].get("step", {}).get("since") != since)
+    assert later["rollout"]["state"] == "Progressing"
+    a.plugin.clock += 3600
+    a.serve(skewed(0))
+    assert "did not confirm" in cluster.status(XP, "p", "Stalled", "RolloutFailed")["message"]
 
 
 def test_a_table_that_the_plugins_report_does_not_match_is_given_to_nobody(cluster, servers):

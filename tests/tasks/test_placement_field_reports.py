@@ -194,3 +194,10 @@ def test_users_are_told_where_they_are_and_what_can_be_reached(place):
     """sglang 6739: little gain, and no way to tell what was achievable."""
     imbalance = place([700, 40, 30, 20, 10, 0, 0, 0]).summary.imbalance
     assert (imbalance.before, imbalance.after, imbalance.lower_bound) == (3.7, 3.5, 3.5)
+
+
+def test_the_cells_of_a_csv_can_be_named(place, tmp_path):
+    (path := tmp_path / "load.csv").write_text("0,500,300,200,900\n")
+    with pytest.raises(InputError, match=r"B1:E1 \(or hotness.cells\)"):
+        place(path, 2)
+    assert place(path, 2, hotness={"cells": "B1:E1"}).summary.layout.experts == 4

@@ -81,6 +81,8 @@ class EngineReport(Model):
     moving: bool = False
     """Weights are on their way from that table to another."""
     changed_at: AwareDatetime | None = None
+    served_until: AwareDatetime | None = None
+    """When its newest window ended."""
     problem: Problem | None = None
     """Why the plugin refuses its table, or stays out."""
     refused: Revision | None = None

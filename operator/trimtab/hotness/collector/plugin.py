@@ -70,6 +70,7 @@ class _PluginRun:
             "slots_per_device": self.shape.slots,
             "revision": self.revision,
             "changed_at": datetime.fromtimestamp(changed_at, UTC) if changed_at else None,
+            "served_until": datetime.fromtimestamp(windows[0].end, UTC) if windows else None,
             "imbalance": imbalance_of(windows),
             "imbalance_before": imbalance_of(before),
             "windows_since_change": len(windows),

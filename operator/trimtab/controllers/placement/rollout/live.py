@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from statistics import mode
 
 from trimtab.api import labels
+from trimtab.api.base import seconds
 from trimtab.api.config_map import content
 from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.api.placement.status import PassedOver, RolloutState, RolloutStatus, Step
@@ -169,7 +170,8 @@ def _judge(
         message = f"{first.name} has confirmed {revision}{outcome.evidence}. The other instances follow."
         return RolloutDecision(snapshot.status(RolloutState.PROGRESSING, message), _assign(snapshot, revision))
     if not outcome and snapshot.is_overdue(step):
-        if report and (report.imbalance is None or first.runs(revision)):  # an idle engine neither moves nor measures
+        # An idle engine neither moves nor measures.
+        if report and (not _is_serving(snapshot, report) or first.runs(revision)):
             return RolloutDecision(_trying(snapshot, able or [first]))
         fault = f"did not confirm it within {spec.rollout.ready_timeout}"
     if fault:
@@ -178,12 +180,20 @@ def _judge(
     return RolloutDecision(rollout, _assign(snapshot, snapshot.serving.assigned.default, first))
 
 
+def _is_serving(snapshot: RolloutSnapshot, report: EngineReport | None) -> bool:
+    """Whether it has served within half the timeout, by when a table given at the start had long reached it."""
+    if report is None or report.served_until is None:
+        return False
+    idle_seconds = (snapshot.now - report.served_until).total_seconds()
+    return idle_seconds < seconds(snapshot.placement.spec.rollout.ready_timeout) / 2
+
+
 def _trying(snapshot: RolloutSnapshot, able: list[LiveInstance]) -> RolloutStatus:
     """Choose the canary: one that has the table already, or else the one with the most to gain."""
 
     def merit(each: LiveInstance) -> tuple[bool, bool, float]:
         imbalance = each.report.imbalance if each.report else None
-        return imbalance is not None, each.runs(snapshot.live), imbalance or 0
+        return _is_serving(snapshot, each.report), each.runs(snapshot.live), imbalance or 0
 
     name, default = max(able, key=merit).name, snapshot.serving.assigned.default
     previous = snapshot.placement.revision_name(default or "none")
