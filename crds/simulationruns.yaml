@@ -3216,8 +3216,8 @@ spec:
                     - bubbleSeconds
                     type: object
                   measuredError:
-                    description: How far off the iteration time was on published runs like this one, each with its model left
-                      out of the fit.
+                    description: How far off Analytical mode's time was on published runs like this one, each with its model
+                      left out of the fit. The simulator was designed with those runs in view, so expect more error on others.
                     properties:
                       kind:
                         description: What those runs have in common with this one.

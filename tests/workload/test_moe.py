@@ -142,6 +142,12 @@ def test_the_stack_follows_the_hardware():
     ]
 
 
+@pytest.mark.parametrize(("model", "module"), [(FINE, "mlp"), (FINE, "shared_experts"), (DENSE, "moe_act")])
+def test_a_recomputed_module_that_the_model_lacks_is_named(model, module):
+    [warning] = job(model=model, recompute="Selective", recomputeModules=[module, "layernorm"]).warnings
+    assert f"recomputeModules: {module} has no effect" in warning
+
+
 def test_a_setting_with_no_effect_is_named():
     assert job(recomputeModules=["mlp"]).warnings == (
         "training.recomputeModules has no effect without recompute: Selective.",

@@ -67,7 +67,8 @@ class JobFiles(NamedTuple):
         at_once = training.batch.micro * layout.dp
         global_batch = training.batch.global_ or 4 * sizes.pp * at_once
         require_divisor("training.batch.micro x the data-parallel size", at_once, "batch.global", global_batch)
-        stack, warnings = training.stack or Stack(hardware.stack), (*self.warnings, *_without_effect(training, model))
+        stack = training.stack or Stack(hardware.stack)
+        warnings = (*self.warnings, *_without_effect(training, model, stack))
         fused = hardware.fused_permutation if training.fused_permutation is None else training.fused_permutation
         if self.script_devices not in (None, devices):
             warnings += (f"The script launches {self.script_devices:,} devices; it is simulated on {devices:,}.",)
@@ -134,9 +135,9 @@ def _expert_loads(path: Path, model: Architecture, warnings: list[str]) -> NDArr
     return loads
 
 
-def _without_effect(training: Training, model: Architecture) -> Iterator[str]:
+def _without_effect(training: Training, model: Architecture, stack: Stack) -> Iterator[str]:
     modules, sizes = training.recompute_modules, training.parallelism
-    needs = {
+    needs: dict[str, tuple[object, object, str]] = {
         "recomputeModules": (modules, training.recompute is Recompute.SELECTIVE, "recompute: Selective"),
         "recomputeLayers": (
             training.recompute_layers is not None,
@@ -150,12 +151,15 @@ def _without_effect(training: Training, model: Architecture) -> Iterator[str]:
             "routing: Capacity",
         ),
         "parallelism.fp8Dispatch": (sizes.fp8_dispatch, sizes.dispatcher != "AllGather", "another dispatcher"),
-        "recomputeModules: mla_up_proj": (
-            Module.MLA_UP_PROJECTION in modules,
-            model.latent_attention,
-            "latent attention",
-        ),
     }
+    parts = {
+        Module.MLA_UP_PROJECTION: (model.latent_attention, "latent attention"),
+        Module.MLP: (model.dense_layers or stack is not Stack.MEGATRON, "dense layers; the block of experts is `moe`"),
+        Module.MOE: (model.experts, "experts"),
+        Module.MOE_ACTIVATION: (model.experts, "experts"),
+        Module.SHARED_EXPERTS: (model.shared_expert_ffn, "a shared expert"),
+    }
+    needs |= {f"recomputeModules: {module}": (True, *parts[module]) for module in modules if module in parts}
     for field, (given, used, needed) in needs.items():
         if given and not used:
             yield f"training.{field} has no effect without {needed}."

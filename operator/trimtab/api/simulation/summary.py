@@ -100,7 +100,8 @@ class TrafficRow(Model):
 
 
 class MeasuredError(Model):
-    """How far off the iteration time was on published runs like this one, each with its model left out of the fit."""
+    """How far off Analytical mode's time was on published runs like this one, each with its model left out of the
+    fit. The simulator was designed with those runs in view, so expect more error on others."""
 
     kind: str
     """What those runs have in common with this one."""
