@@ -218,7 +218,7 @@ def _recomputation(flags: CommandFlags, parallelism: Fields) -> Fields:
     if flags.has("recompute-activations") or granularity:
         modules = modules or [Module.CORE_ATTENTION]
     elif flags.has("swap-attention") and layers:  # MindSpeed then recomputes what it does not swap
-        modules = [Module.MLP] + [Module.MOE] * bool(flags.number("num-experts"))
+        modules = [Module.MLP, Module.MOE] if flags.number("num-experts") else [Module.MLP]
     else:
         modules = []
     modules += [Module.MOE] * flags.has("moe-layer-recompute")
