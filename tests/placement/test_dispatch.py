@@ -72,3 +72,12 @@ def test_an_expert_that_needs_more_replicas_than_there_are_nodes_gets_one_node()
     (rows,) = table = solve(problem, Algorithm.LEVEL1).table
     assert len(set(group.nodes[(rows == 0).any(axis=1)])) == 1
     assert score(counts, table, group, Dispatch.NEAREST).imbalance < 1.5  # a replica on each node would give 3.1
+
+
+def test_such_an_expert_gets_the_spare_slots_even_if_they_are_fewer_than_the_devices():
+    counts = np.full((1, 1, 256), 100)
+    counts[..., 0] = 8500  # six devices' worth
+    problem, group = setup(counts, 24, 11, Dispatch.NEAREST, node_size=8)
+    table = solve(problem, Algorithm.LEVEL1).table
+    assert (table == 0).sum() == 8
+    assert score(counts, table, group, Dispatch.NEAREST).imbalance < 1.5

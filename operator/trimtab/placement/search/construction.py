@@ -1,6 +1,7 @@
 """Valid tables to start from: made from nothing, or from a previous table with as few moves as it takes."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trimtab.common.compiled import kernel
 from trimtab.common.errors import InputError
@@ -14,11 +15,12 @@ def fill(layer: LayerProblem, margin: float = 2.0, kept: Ints | None = None) -> 
     need, devices = _need(layer, margin), np.arange(len(layer.slowdown))
     if layer.rule.spread:  # one device of each node in turn
         devices = np.argsort(devices - np.searchsorted(layer.nodes, layer.nodes), kind="stable")
-    table = np.full((len(devices), layer.slots), EMPTY, np.int64) if kept is None else kept.copy()
-    if _fill(layer, table, need, np.lexsort((-need, layer.pinned_node == ANY_NODE)), devices):
-        return table.ravel()
-    if kept is not None:
-        return fill(layer, margin)
+    starts = [] if kept is None else [kept.copy()]
+    if layer.rule.spread:
+        starts.append(_with_hot_experts(layer, need))
+    for table in (*starts, np.full((len(devices), layer.slots), EMPTY, np.int64)):
+        if _fill(layer, table, need, np.lexsort((-need, layer.pinned_node == ANY_NODE)), devices):
+            return table.ravel()
     raise InputError("The slots cannot be filled without an expert twice on a device; use fewer redundant experts.")
 
 
@@ -38,7 +40,7 @@ def pin_hot_experts(layer: LayerProblem) -> LayerProblem | None:
     Under nearest dispatch, a replica takes a whole node's senders unless its node has all the others too.
     """
     need, nodes = _need(layer, 1.0), layer.nodes.max() + 1
-    hot = np.flatnonzero((need > 0.8 * nodes) & (layer.pinned_node == ANY_NODE))
+    hot = np.flatnonzero(_is_very_hot(layer, need) & (layer.pinned_node == ANY_NODE))
     pinned = layer.pinned_node.copy()
     pinned[hot[np.argsort(-need[hot], kind="stable")]] = np.arange(len(hot)) % nodes
     layer = layer._replace(pinned_node=pinned)
@@ -73,6 +75,34 @@ def _need(layer: LayerProblem, margin: float) -> Floats:
     variance += traffic.variance + np.square(traffic.loads[:, len(traffic.weights) :]).sum(axis=1)
     need: Floats = traffic.mean + margin * np.sqrt(variance) + 1e-9
     return need
+
+
+def _is_very_hot(layer: LayerProblem, need: Floats) -> NDArray[np.bool_]:
+    """Whether one replica on each node would hardly do [experts]."""
+    hot: NDArray[np.bool_] = need > 0.8 * (layer.nodes.max() + 1)
+    return hot
+
+
+def _with_hot_experts(layer: LayerProblem, need: Floats) -> Ints:
+    """An empty table [devices, slots], but for the very hot experts that are pinned, with their due of spare slots.
+
+    Filling the other experts in first would leave the spare slots scattered over all nodes.
+    """
+    table = np.full((len(layer.nodes), layer.slots), EMPTY, np.int64)
+    hot = np.flatnonzero(_is_very_hot(layer, need) & (layer.pinned_node != ANY_NODE))
+    if not hot.size:
+        return table
+    most = layer.max_replicas.copy()
+    most[hot] = np.minimum(most[hot], np.bincount(layer.nodes)[layer.pinned_node[hot]])
+    replicas = np.ones(len(need), np.int64)
+    for _ in range(table.size - len(need)):
+        replicas[np.argmax(need / replicas * (replicas < most))] += 1
+    for expert in hot:
+        used = (table != EMPTY).sum(axis=1)
+        free = np.flatnonzero((layer.nodes == layer.pinned_node[expert]) & (used < layer.slots))
+        devices = free[np.argsort(used[free], kind="stable")][: min(replicas[expert], most[expert])]
+        table[devices, used[devices]] = expert
+    return table
 
 
 def _try_to_fill(layer: LayerProblem) -> Ints | None:
