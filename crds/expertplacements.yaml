@@ -771,8 +771,8 @@ spec:
                         maximum: 4096
                         minimum: 0
                         type: integer
-                        description: The most new experts that one device takes in one layer; the busiest link sets the time
-                          of a move.
+                        description: 'The most new experts that one device takes in one layer; the busiest link sets the time
+                          of a move. Default: `rebalance`''s.'
                       moveCostPercent:
                         description: 'What moves must pay: moving a share m of a layer''s slots must lower its forecast imbalance
                           by m x m times this. Raise it for fewer moves.'

@@ -67,3 +67,10 @@ def test_a_starting_table_of_another_shape_is_refused(backtest):
     done = backtest("--previous", backtest.start, "--redundant", 8)
     assert done.exit_code == 2
     assert "slots a device changed from 5 to 6" in done.stderr
+
+
+def test_a_limit_that_the_starting_table_forces_it_to_pass_is_named(backtest, tmp_path):
+    doubled = np.tile(np.arange(16).reshape(4, 4)[:, [0, 1, 2, 3, 3]], (2, 1, 1))
+    start = save_table(tmp_path / "doubled.json", doubled.tolist())
+    done = backtest("--previous", start, "--engine", "vllm-ascend", "--max-moved-per-device", 0)
+    assert "passes --max-moved-per-device" in done.stderr

@@ -70,6 +70,7 @@ def test_only_solver_inputs_cause_a_solve(cluster, operator):
         "/spec/revision": revision,
         "/spec/rollout/strategy": "Restart",
         "/spec/rebalance/interval": "5m",
+        "/spec/rollout/live/cooldown": "9m",
         "/spec/historyLimit": 2,
         "/spec/job/memory": "1Gi",
         "/spec/suspend": True,
@@ -79,11 +80,19 @@ def test_only_solver_inputs_cause_a_solve(cluster, operator):
     cluster.change(XP, "p", {"/spec/suspend": False})
     cluster.change(CONFIG_MAP, "traffic", {"/metadata/labels": {"team": "a"}})
     cluster.request(XP, "p", "now")
-    cluster.status(XP, "p")
+    assert "Ignored under rollout.strategy Restart: spec.rollout.live." in cluster.status(XP, "p")["warnings"]
     assert operator.tasks_done() == solves
 
     cluster.change(XP, "p", {"/spec/redundantExperts": 8})
     assert cluster.status(XP, "p")["proposedRevision"] != revision
+    assert operator.tasks_done() == solves + 1
+
+
+def test_a_gate_of_the_live_strategy_is_an_input_of_the_solve(cluster, operator):
+    place(cluster)
+    solves = operator.tasks_done()
+    cluster.change(XP, "p", {"/spec/rollout/live/maxMovedPerDevice": 1})
+    cluster.status(XP, "p")
     assert operator.tasks_done() == solves + 1
 
 

@@ -39,6 +39,8 @@ class Hotness:
     """The traffic was made up, not recorded."""
     in_time_order: bool = False
     """Each window is known to follow the one before it, so the last ones are the present."""
+    span_seconds: float | None = None
+    """How long the windows took in all, where they were collected with their times."""
     form: str = "array"
     """What kind of input this came from, in words."""
     warnings: tuple[str, ...] = ()

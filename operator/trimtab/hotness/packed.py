@@ -36,6 +36,7 @@ class _PhaseHeader(Model):
     top_k: int | None = Field(None, ge=1, le=MAX_EXPERTS)
     observed_imbalance: float | None = Field(None, ge=1)
     in_time_order: bool = False
+    span_seconds: float | None = Field(None, gt=0)
     generated: bool
     has_samples: bool
     timeline: tuple[ImbalanceTimeline, ...] | None = None
@@ -105,6 +106,7 @@ def _encode(phases: Sequence[Hotness]) -> bytes:
             dense_layers=part.dense_layers,
             top_k=part.top_k,
             in_time_order=part.in_time_order,
+            span_seconds=part.span_seconds,
             observed_imbalance=part.observed_imbalance and round(part.observed_imbalance, 6),
             generated=part.generated,
             has_samples=part.samples is not None,

@@ -117,6 +117,11 @@ class TimedWindows(NamedTuple):
     times: Counts
     """[windows]: when each ended, in Unix milliseconds."""
 
+    @property
+    def span_seconds(self) -> float:
+        """The first window is taken to be as long as the others. 0 if it is alone."""
+        return float(np.ptp(self.times)) / 1000 * len(self.times) / max(len(self.times) - 1, 1)
+
     def merged(self, starts: NDArray[np.intp]) -> "TimedWindows":
         """With the windows from each of `starts` to the next added up."""
         return TimedWindows(np.add.reduceat(self.counts, starts), np.maximum.reduceat(self.times, starts))

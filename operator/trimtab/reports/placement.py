@@ -63,13 +63,16 @@ class Figure(NamedTuple):
 def figures(summary: PlacementSummary) -> list[Figure]:
     imbalance = summary.imbalance
     after = "the same table" if summary.kept_because else "this table, on the traffic that it was fitted to"
+    eplb = "its table for the same traffic and slots"
+    if imbalance.eplb_breaks_a_rule:
+        eplb = "but its table breaks a rule of the engine, or has an expert twice on a device"
     known = [
         ("Before", imbalance.before, _BASELINES.get(summary.baseline or "", ""), "orange"),
         ("Observed", imbalance.observed, "on the devices, during the recording", ""),
         ("After", imbalance.after, after, "blue"),
         ("Held out", imbalance.held_out, "forecast for later traffic", "green"),
         ("Nearest replica", imbalance.nearest_replica, "this table, under an all-to-all backend", ""),
-        ("DeepSeek's EPLB", imbalance.eplb, "its table for the same traffic and slots", "purple"),
+        ("DeepSeek's EPLB", imbalance.eplb, eplb, "purple"),
         ("Lower bound", imbalance.lower_bound, "no table with these slots does better", ""),
     ]
     shown = [Figure(label, f"{value:.3f}", note, tone) for label, value, note, tone in known if value is not None]

@@ -23,7 +23,8 @@ class LiveRollout(Model):
     max_moved_percent: int = Field(100, ge=0, le=100)
     """The largest share of slots that may get an expert which their device did not hold before."""
     max_moved_per_device: int | None = Field(None, ge=0, le=4096)
-    """The most new experts that one device takes in one layer; the busiest link sets the time of a move."""
+    """The most new experts that one device takes in one layer; the busiest link sets the time of a move.
+    Default: `rebalance`'s."""
     move_cost_percent: int = Field(15, ge=1, le=1000)
     """What moves must pay: moving a share m of a layer's slots must lower its forecast imbalance by m x m times this.
     Raise it for fewer moves."""

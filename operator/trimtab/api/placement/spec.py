@@ -22,6 +22,7 @@ CELL_RANGE = r"^[A-Za-z]{1,3}[1-9][0-9]{0,5}:[A-Za-z]{1,3}[1-9][0-9]{0,5}$"
 DEFAULT_WINDOW = "30m"
 TABLE_KEY = "expert_map.json"
 """A table's name in its ConfigMap. One that is not JSON has its own suffix."""
+IGNORED_UNDER = "Ignored under rollout.strategy"
 VERSION_PATTERN = r"^v?[0-9]{1,6}[.][0-9]{1,6}[-+._a-zA-Z0-9]{0,40}$"
 
 Device = Annotated[int, Field(ge=0, lt=MAX_DEVICES)]
@@ -227,8 +228,28 @@ class PlacementSpec(Model):
 
     @property
     def pace(self) -> Rebalance | LiveRollout:
-        """The interval, cooldown and gates that apply."""
-        return self.rollout.live if self.rollout.strategy == "Live" else self.rebalance
+        """The interval, cooldown and gates that apply. A device's limit is that of its link, so Live inherits it."""
+        live = self.rollout.live
+        if self.rollout.strategy != "Live":
+            return self.rebalance
+        if live.max_moved_per_device is None:
+            return live.model_copy(update={"max_moved_per_device": self.rebalance.max_moved_per_device})
+        return live
+
+    def strategy_warnings(self) -> list[str]:
+        """Name the fields that are set, but that `rollout.strategy` has no use for."""
+        strategy = self.rollout.strategy
+        unused = {
+            "None": {"rollout": {"live", "ready_timeout", "min_available", "group", "windows"}},
+            "Restart": {"rollout": {"live"}},
+            "Live": {"rollout": {"min_available"}, "rebalance": set(Rebalance.model_fields)},
+        }[strategy]
+        if strategy == "Live" and self.rollout.live.max_moved_per_device is None:
+            unused["rebalance"].remove("max_moved_per_device")
+        given = self.model_dump(include=unused, exclude_defaults=True)
+        names = ", ".join(f"spec.{section}.{field}" for section, fields in given.items() for field in fields)
+        instead = ", which goes by spec.rollout.live" if given.get("rebalance") else ""
+        return [f"{IGNORED_UNDER} {strategy}{instead}: {names}."] if names else []
 
 
 class ExpertPlacement(Resource):

@@ -36,6 +36,11 @@ class Imbalance(Model):
     observed: float | None = None
     """What the devices really saw during the recording, where the dump shows it."""
 
+    @property
+    def eplb_breaks_a_rule(self) -> bool:
+        """EPLB knows no engine's limits and may put an expert twice on a device, so it can pass the bound."""
+        return self.eplb is not None and self.eplb < self.lower_bound
+
 
 class TableLayout(Model):
     """What a table's file does not say about itself."""
@@ -134,7 +139,8 @@ class PlacementSummary(Summary):
             return f"Imbalance {self.imbalance.after:.3f} with {self.revision}, which stays. {self.kept_because}"
         step = f" A simulated step takes {self.serving}: {self.serving.rates}." if self.serving else ""
         before, after, eplb = self.imbalance.before, self.imbalance.after, self.imbalance.eplb
-        baseline = f" ({eplb:.3f} with DeepSeek's EPLB)" if eplb else ""
+        caveat = ", whose table is not valid here" if self.imbalance.eplb_breaks_a_rule else ""
+        baseline = f" ({eplb:.3f} with DeepSeek's EPLB{caveat})" if eplb else ""
         return f"Imbalance {before:.3f} before, {after:.3f} with {self.revision}{baseline}.{step}"
 
 

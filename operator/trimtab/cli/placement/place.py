@@ -93,7 +93,9 @@ def place(
         live = interpret(LiveTable.read(previous, previous_devices), request, context.layout) if previous else None
         made = plan(context, live, progress) if output or report or not advising else None
 
-    if horizon and not context.horizon:
+    if not made and (horizon or previous):
+        warn(["--horizon and --previous are for a table, and play no part in the advice; add -o to make one."])
+    elif horizon and not context.horizon:
         warn([f"--horizon is ignored, as {hotness.windows:,} windows are too short a past to forecast that far from."])
     warn(made.warnings if made else context.warnings())
     document, lines = {}, []

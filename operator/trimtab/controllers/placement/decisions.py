@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from statistics import fmean
 
 from trimtab.api.base import seconds
+from trimtab.api.placement.rollout import Rollout
 from trimtab.api.placement.spec import ExpertPlacement, PlacementSpec
 from trimtab.api.placement.status import Observation, RolloutState, RolloutStatus
 from trimtab.controllers.runtime.compute import digest, digest_of_files
@@ -16,8 +17,9 @@ from trimtab.kube.revisions import Revision
 from trimtab.tasks.dispatch import Files
 
 NOT_SOLVER_INPUTS = {
-    **dict.fromkeys(("approval", "revision", "history_limit", "rollout", "job", "suspend"), True),
+    **dict.fromkeys(("approval", "revision", "history_limit", "job", "suspend"), True),
     "rebalance": {"interval", "cooldown"},
+    "rollout": {**dict.fromkeys(Rollout.model_fields, True), "live": {"interval", "cooldown"}},
 }
 _NO_TRAFFIC_RETRY_SECONDS = 15
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from trimtab.api.placement.spec import ExpertPlacement
+from trimtab.api.placement.spec import IGNORED_UNDER, ExpertPlacement, PlacementSpec
 from trimtab.api.placement.status import PastRevision, RolloutState
 from trimtab.common.errors import TrimtabError
 from trimtab.controllers.placement import decisions, publishing, serving, solving
@@ -143,7 +143,7 @@ def _report_revisions(context: Context, ledger: Ledger, history: History, revisi
             proposed_revision=proposed.name if proposed else None,
             imbalance=publishing.latest_imbalance(solved, revision, proposed),
             solve_seconds=solved.record.solve_seconds,
-            warnings=solved.record.warnings or None,
+            warnings=_warnings(context.resource.spec, solved) or None,
         )
     placement, status = context.resource, context.resource.status
     if not status.step:
@@ -189,3 +189,9 @@ def _verdict(placement: ExpertPlacement) -> Verdict:
     if status.fit and status.fit.unknown:
         words.append("Not all of its fit could be checked; see status.fit.")
     return ready(" ".join(words))
+
+
+def _warnings(spec: PlacementSpec, solved: Revision) -> list[str]:
+    """A change of strategy causes no solve, so what it ignores is told from the present spec."""
+    of_solve = [warning for warning in solved.record.warnings if not warning.startswith(IGNORED_UNDER)]
+    return of_solve + spec.strategy_warnings()

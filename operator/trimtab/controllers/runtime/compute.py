@@ -47,10 +47,19 @@ def digest_of_inputs(
     into a volume, so there a reconcile-now request stands for new content.
     """
     spec = context.resource.spec.model_dump(mode="json", exclude=dict(ignoring), exclude_defaults=True)
-    # A section that differs from its default only in ignored fields is the same as no section.
-    spec = {name: part for name, part in spec.items() if part != {} or to_snake(name) not in ignoring}
     contents = {name: digest_of_files(files) for name, files in config_maps.items()}
-    return digest(spec, contents, context.request_token if context.resource.claim_names() else None)
+    return digest(_pruned(spec, ignoring), contents, context.request_token if context.resource.claim_names() else None)
+
+
+def _pruned(section: dict[str, Any], ignoring: Mapping[str, Any]) -> dict[str, Any]:
+    """A section that differs from its default only in ignored fields is the same as no section."""
+    kept = {}
+    for name, part in section.items():
+        ignored = ignoring.get(to_snake(name))
+        left = _pruned(part, ignored) if isinstance(ignored, Mapping) else part
+        if left != {} or ignored is None:
+            kept[name] = left
+    return kept
 
 
 def compute(

@@ -126,6 +126,7 @@ def _joined(parts: list[_InstanceTraffic], phase: Phase, timeline: tuple[Imbalan
         else None,
         timeline=timeline,
         in_time_order=True,
+        span_seconds=max(part.windows.span_seconds for part in parts) or None,
         form="collected traffic",
     )
 

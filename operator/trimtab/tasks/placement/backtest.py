@@ -14,7 +14,7 @@ from trimtab.engines.table import Slots, default_layer
 from trimtab.placement.scoring import count_moves, score
 from trimtab.reports.backtest import PolicyRun
 from trimtab.tasks.placement.context import PlacementContext
-from trimtab.tasks.placement.decision import decide
+from trimtab.tasks.placement.decision import decide, passed_limits
 from trimtab.tasks.placement.previous import LiveTable, Previous, interpret
 from trimtab.tasks.placement.request import MAX_SLOTS
 
@@ -47,6 +47,10 @@ def backtest(
     for period in range(1, periods):
         progress("Playing the recording", period - 1, periods - 1)
         decision = decide(_past(context, max(period - history, 0) * every, period * every, every), previous)
+        warnings += [
+            f"The first decision passes {limit}: the starting table is not valid, and cannot be mended with less."
+            for limit in passed_limits(context, previous, decision.slots)
+        ]
         previous = replace(previous, slots=decision.slots, misfit=None)
         tables.append(decision.slots)
         kept += bool(decision.kept_because)

@@ -62,9 +62,9 @@ class PlacementContext:
         return replace(self, hotness=latest, history=history, horizon=horizon)
 
     def following(self, window: str) -> Self:
-        """For traffic that goes on, of which the hotness is the last `window`: plan until the next table is allowed."""
-        pace = self.request.rebalance
-        share = max(seconds(pace.cooldown), seconds(pace.interval)) / max(seconds(window), 1)
+        """For traffic that goes on, of which the hotness is at most the last `window`: plan until the next table."""
+        pace, span = self.request.rebalance, self.hotness.span_seconds or max(seconds(window), 1)
+        share = max(seconds(pace.cooldown), seconds(pace.interval)) / span
         return self.planning_for(max(round(share * self.hotness.windows), 1) if self.hotness.in_time_order else None)
 
     @cached_property

@@ -53,6 +53,7 @@ class Request:
     @classmethod
     def of(cls, spec: PlacementSpec, locate: Locate) -> Self:
         """`locate` finds the model's config.json, if the spec names one."""
+        limit, is_inherited = "rebalance.maxMovedPerDevice", spec.rollout.live.max_moved_per_device is None
         return cls(
             spec.topology,
             spec.engine,
@@ -62,6 +63,7 @@ class Request:
             spec.solver,
             spec.pace,
             spec.dense_layers,
+            flags={limit: f"spec.{limit}"} if is_inherited else {},
             engine_version=spec.engine_version,
             model=resolve_model(spec.model, locate, where="spec.model") if spec.model else None,
             serving=spec.serving,

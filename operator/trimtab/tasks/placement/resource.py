@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trimtab.api.placement.spec import ExpertPlacement, Rebalance
+from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.api.placement.summary import PlacementSummary, TableLayout
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
@@ -39,9 +39,11 @@ def run(resource: ExpertPlacement, inputs: Inputs, progress: Progress = silent) 
     previous, notes = _previous(inputs, context)
     made = plan(context, previous, progress)
     _refuse_oversize(len(made.content))
-    warnings = made.warnings + notes
-    if spec.pace is not spec.rebalance and spec.rebalance != Rebalance():
-        warnings += ("spec.rebalance is ignored under strategy Live, which goes by spec.rollout.live.",)
+    warnings = (*made.warnings, *notes, *spec.strategy_warnings())
+    pace = spec.pace
+    is_limited = pace.max_moved_per_device is not None or pace.max_moved_percent < 100
+    if spec.rollout.strategy == "Live" and is_limited and previous is None:
+        warnings += ("The limits on moves count from the previous table, so they do not bound this first one.",)
     room = max(HOTNESS_BYTES, 9 * hotness.counts[0].size)  # one window always fits
     files = {
         table_key(made.content): made.content,
