@@ -61,3 +61,11 @@ def test_an_interrupted_write_leaves_only_the_old_file(monkeypatch, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write_file(table, b"new")
     assert (list(tmp_path.iterdir()), table.read_text()) == ([table], "old")
+
+
+def test_a_full_disk_on_standard_output_gives_one_message():
+    command = [sys.executable, "-m", "trimtab", "check", "tests/data/dumps/mindie-with-table/expert_map_file.json"]
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1] == "Error: Cannot write the output: No space left on device; make room."

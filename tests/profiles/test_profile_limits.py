@@ -7,6 +7,8 @@ import zipfile
 import pytest
 
 from tests.support import capped_refusal
+from trimtab.common.errors import InputError
+from trimtab.profiles.readers import archives
 
 MEBIBYTE = 1 << 20
 
@@ -62,3 +64,13 @@ def test_a_zip_past_the_limits_is_refused(tmp_path, name, method, message):
 def test_an_endless_trace_counts_as_damaged(tmp_path, content):
     (tmp_path / "rank0.json").write_bytes(content)
     assert "cut off or damaged" in capped_refusal("diagnose", tmp_path)
+
+
+def test_a_zip_of_too_many_files_is_refused_before_any_is_written(monkeypatch, tmp_path):
+    monkeypatch.setattr(archives, "MAX_MEMBERS", 2)
+    with zipfile.ZipFile(tmp_path / "many.zip", "w") as zipped:
+        for name in "abc":
+            zipped.writestr(name, "{}")
+    with pytest.raises(InputError, match="over 2 files"):
+        archives.unpack_archives([tmp_path / "many.zip"], tmp_path / "out")
+    assert not (tmp_path / "out").exists()

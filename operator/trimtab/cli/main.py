@@ -1,7 +1,10 @@
 """The `trimtab` command. A subcommand's module is imported only when it runs, so `--help` is instant."""
 
+import errno
 import importlib
+import io
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -67,6 +70,12 @@ class Commands(click.Group):
         except TrimtabError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(BAD_INPUT_EXIT if isinstance(error, InputError) else 1)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            click.echo(f"Error: Cannot write {error.filename or 'the output'}: {error.strerror}; make room.", err=True)
+            sys.stdout = io.StringIO()  # or Python would try again as it exits, and complain
+            ctx.exit(1)
 
 
 @contextmanager

@@ -41,11 +41,7 @@ def _unpack(archive: Path, folder: Path, limit: int) -> int:
     written = 0
     for count, (name, size, content) in enumerate(_members(archive)):
         parts = [part for part in PurePosixPath(name.replace("\\", "/")).parts if part.strip("./")]
-        if count == MAX_MEMBERS or len(parts) > MAX_DEPTH:
-            raise InputError(
-                f"{archive} holds over {MAX_MEMBERS:,} files, or folders over {MAX_DEPTH} deep; "
-                "unpack it yourself first."
-            )
+        _check_size(archive, count + 1, len(parts))
         if (written := written + max(size, 0)) > limit:
             raise unpacks_too_far(archive, limit)
         if content:
@@ -56,9 +52,17 @@ def _unpack(archive: Path, folder: Path, limit: int) -> int:
     return written
 
 
+def _check_size(archive: Path, members: int, depth: int = 0) -> None:
+    if members > MAX_MEMBERS or depth > MAX_DEPTH:
+        raise InputError(
+            f"{archive} holds over {MAX_MEMBERS:,} files, or folders over {MAX_DEPTH} deep; unpack it yourself first."
+        )
+
+
 def _members(archive: Path) -> Iterator[_Member]:
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
+            _check_size(archive, len(zipped.infolist()))  # its directory tells, before any file is written
             for entry in zipped.infolist():
                 if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # others unpack unbounded
                     raise InputError(f"{archive} is not packed with Deflate; unpack it yourself first.")
