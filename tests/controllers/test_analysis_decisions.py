@@ -65,6 +65,7 @@ def test_only_other_whole_captures_on_the_same_node_count_as_repeats():
     assert repeats((summary("a"), "n1"), (summary("a"), "n1")) == 1
     assert repeats((summary("a"), "n1"), (summary("b"), "n2")) == 1
     assert repeats((summary("a", ranks=3), "n1"), (summary("b"), "n1")) == 1
+    assert repeats((summary("a"), "n1"), (summary("b", ranks=7), "n1")) == 1
     assert repeats(*((summary(str(number)), "n1") for number in range(30))) == MAX_HISTORY + 1
 
 

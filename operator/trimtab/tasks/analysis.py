@@ -78,7 +78,7 @@ def analyse(
         update={
             "baseline": good and _against_baseline(job, good),
             "comparison": pair and _comparison(pair),
-            "capture_id": _capture_id(profiles, job) if with_id else None,
+            "capture_id": _capture_id(profiles, diagnosis) if with_id else None,
         }
     )
     files = {}
@@ -110,11 +110,13 @@ def _baseline_mismatches(job: ProfiledJob, baseline: ProfiledJob) -> Iterator[st
         yield "Without step marks, only single kernels can be compared with the baseline."
 
 
-def _capture_id(root: Path, job: ProfiledJob) -> str:
-    """By the place and the first tasks of the first rank's capture, which stay the same while other ranks write."""
-    first = next(iter(job.captures.values()))
-    place = first.path.relative_to(root).parts if first.path.is_relative_to(root) else first.path.parts[-2:]
-    identity = [place, sorted(first.steps), device_tasks(first)[:8].tolist()]
+def _capture_id(root: Path, diagnosis: Diagnosis) -> str:
+    """By the place and first tasks of one rank's capture: the most blamed, so that its old one never counts as new."""
+    captures = diagnosis.job.captures
+    blamed = [rank for fault in diagnosis.faults if not fault.job_wide for rank in fault.ranks if rank in captures]
+    own = captures[blamed[0] if blamed else min(captures)]
+    place = own.path.relative_to(root).parts if own.path.is_relative_to(root) else own.path.parts[-2:]
+    identity = ["/".join(place).removesuffix(".gz"), sorted(own.steps), device_tasks(own)[:8].tolist()]
     return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
 
 

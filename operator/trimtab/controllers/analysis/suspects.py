@@ -26,11 +26,11 @@ def suspects_of(
         for rank in finding.ranks[: 1 if len(finding.ranks) > 2 else 2]
     }
     pods = list_pods() if any(blamed.values()) else []
-    # A capture of fewer ranks may be this one, read while they were still writing it.
+    # A capture of fewer or more ranks may be this one, read while it was being written or deleted.
     earlier = [
         past
         for past in reversed(history)
-        if past.capture_id != summary.capture_id and past.profiled_ranks >= summary.profiled_ranks
+        if past.capture_id != summary.capture_id and past.profiled_ranks == summary.profiled_ranks
     ]
     suspects = []
     for (kind, rank), location in list(blamed.items())[:MAX_SUSPECTS]:
