@@ -15,7 +15,23 @@ COMPARED_CALLS = 48
 _INTERVAL_TOLERANCE = 3.0  # microseconds
 
 
-def shift_between(ends: Floats, reference: Floats) -> int:
+def same_calls(ends: Floats, reference: Floats) -> tuple[Indexes, Indexes]:
+    """The places of the same calls in `ends` and in `reference`, which is no shorter; those may lie beyond its ends."""
+    shift = _shift_between(ends, reference)
+    if len(ends) < len(reference):  # one may be missing from the middle
+        middle = len(ends) // 2
+        offsets = (
+            reference[np.clip(middle + shift, 0, len(reference) - 1)] - ends[middle],
+            reference[0] - ends[0],
+            reference[-1] - ends[-1],
+        )
+        own, theirs = pair_ends(ends, reference, offsets, thresholds.SAME_END_TIME)
+        if len(own) > 0.9 * len(ends):
+            return own, theirs
+    return np.arange(len(ends)), np.arange(len(ends)) + shift
+
+
+def _shift_between(ends: Floats, reference: Floats) -> int:
     """The place in `reference`, which is no shorter, of the first of `ends`: where the intervals between them agree."""
     length = min(COMPARED_CALLS, len(ends) // 2)
     if length < 3:

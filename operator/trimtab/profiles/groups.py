@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from trimtab.profiles import thresholds
-from trimtab.profiles.alignment import pair_ends, sets_ending_together, shift_between
+from trimtab.profiles.alignment import pair_ends, same_calls, sets_ending_together
 from trimtab.profiles.capture import MAX_RANKS, CallKind, Capture, CommCall, Floats, LinkTransfer, Membership
 from trimtab.profiles.kernel_families import EXPERT_GROUP, KERNEL_GROUP
 from trimtab.profiles.names import is_expert_work
@@ -166,20 +166,8 @@ def _match_calls(made: Mapping[int, list[CommCall]], size: int) -> tuple[list[in
 def _by_instance(calls: list[CommCall], reference: list[CommCall]) -> dict[object, CommCall]:
     if calls[0].numbered and len({call.name for call in calls}) == len(calls):
         return {call.name: call for call in calls}
-    ends, known = _ends(calls), _ends(reference)  # a replayed graph repeats its names
-    shift = shift_between(ends, known)
-    places = range(shift, shift + len(calls))
-    if len(calls) < len(reference):  # one may be missing from the middle
-        middle = len(calls) // 2
-        offsets = (
-            known[np.clip(middle + shift, 0, len(known) - 1)] - ends[middle],
-            known[0] - ends[0],
-            known[-1] - ends[-1],
-        )
-        own, theirs = pair_ends(ends, known, offsets, thresholds.SAME_END_TIME)
-        if len(own) > 0.9 * len(calls):
-            return {(place, calls[at].operation): calls[at] for at, place in zip(own, theirs.tolist(), strict=True)}
-    return {(place, call.operation): call for place, call in zip(places, calls, strict=True)}
+    own, theirs = same_calls(_ends(calls), _ends(reference))  # a replayed graph repeats its names
+    return {(place, calls[at].operation): calls[at] for at, place in zip(own.tolist(), theirs.tolist(), strict=True)}
 
 
 def _ends(calls: list[CommCall]) -> Floats:

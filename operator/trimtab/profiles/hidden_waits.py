@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from trimtab.profiles import thresholds
-from trimtab.profiles.alignment import COMPARED_CALLS, shift_between
+from trimtab.profiles.alignment import COMPARED_CALLS, same_calls
 from trimtab.profiles.capture import Capture, Floats, KernelList
 from trimtab.profiles.groups import CommGroup
 from trimtab.profiles.overlap import device_tasks, idle_before, measure_overlap, replace_calls
 
 _ROUNDING = 1.0  # microseconds
+_TRIED_WAITERS = 2
 
 
 def waiting_kernels(captures: Sequence[Capture]) -> Iterator[str]:
@@ -21,18 +22,34 @@ def waiting_kernels(captures: Sequence[Capture]) -> Iterator[str]:
         for name, kernels in capture.kernels.by_name().items():
             by_name[name].append(kernels)
     for name, lists in by_name.items():
-        if len(lists) > 1 and _is_wait(*_side_by_side(lists)):
+        if len(lists) > 1 and any(_is_wait(*_side_by_side(some)) for some in (lists, *_likely_pairs(lists))):
             yield name
+
+
+def _likely_pairs(lists: list[KernelList]) -> Iterator[list[KernelList]]:
+    """The ranks on which the kernel is longest, each with every rank that it may have waited for.
+
+    All ranks together do not show a wait if one lacks a call, or is the only profiled member of its group.
+    """
+    timed = [(float(own.duration.mean()), own) for own in lists if len(own) >= thresholds.MIN_ALIGNED_CALLS / 2]
+    for longest, waiter in sorted(timed, key=lambda one: -one[0])[:_TRIED_WAITERS]:
+        limit = min(longest - thresholds.MIN_HIDDEN_WAIT, longest / thresholds.SLOW_SHAPE_RATIO)
+        yield from ([waiter, own] for time, own in timed if time < limit)
 
 
 def _side_by_side(lists: list[KernelList]) -> tuple[Floats, Floats]:
     """Start and end [ranks, calls] of some calls from the middle of those that all ranks recorded."""
     fullest = max(lists, key=len)
-    shifts = [0 if len(own) == len(fullest) else shift_between(own.end, fullest.end) for own in lists]
-    first, last = max(shifts), min(shift + len(own) for shift, own in zip(shifts, lists, strict=True))
-    count = int(np.clip(last - first, 0, COMPARED_CALLS))
-    first += (last - first - count) // 2
-    chosen = [own[first - shift : first - shift + count] for shift, own in zip(shifts, lists, strict=True)]
+    places = np.tile(np.arange(len(fullest)), (len(lists), 1))
+    for row, own in zip(places, lists, strict=True):
+        if len(own) < len(fullest):
+            at, theirs = same_calls(own.end, fullest.end)
+            inside = (theirs >= 0) & (theirs < len(fullest))
+            row[:] = -1
+            row[theirs[inside]] = at[inside]
+    places = places[:, (places >= 0).all(axis=0)]
+    first = max(places.shape[1] - COMPARED_CALLS, 0) // 2
+    chosen = [own[row[first : first + COMPARED_CALLS]] for row, own in zip(places, lists, strict=True)]
     return np.array([own.start for own in chosen]), np.array([own.end for own in chosen])
 
 

@@ -48,4 +48,4 @@ def from_idle_time(job: ProfiledJob, rank: int, time: float) -> Saving:
 
 
 def _spread(job: ProfiledJob, rank: int, time: float, middle: Floats, weights: Floats) -> Saving:
-    return Saving(rank, middle, weights * (time * job.steps / (weights.sum() or 1)))
+    return Saving(rank, middle, weights * (time * job.captures[rank].step_count / (weights.sum() or 1)))

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections import Counter, defaultdict
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -131,7 +131,7 @@ class _RankEvents:
         if library in ("NCCL", "RCCL") or "Collective name" in arguments:
             self.calls.append(self._call(name, start, duration, arguments))
         else:
-            name, grid = sys.intern(name.removeprefix("void ")), sys.intern(str(arguments.get("grid", "")))
+            name, grid = sys.intern(name.removeprefix("void ")), _grid(str(arguments.get("grid")))
             ids = arguments.get("device"), arguments.get("correlation"), _external_id(arguments)
             self.kernels.append(_DeviceKernel(name, grid, start, duration, *ids))
 
@@ -143,7 +143,7 @@ class _RankEvents:
         if group not in self.groups and re.fullmatch(r"\[\d+(, ?\d+)*\]", ranks):  # long lists are cut with "..."
             role = str(arguments.get("Process Group Description", ""))
             self.groups[group] = Membership(role, tuple(map(rank_of, json.loads(ranks))))
-        size = float(arguments.get("In msg nelems", 0)) * _ELEMENT_BYTES.get(str(arguments.get("dtype")), 1) / 1e6
+        size = float(arguments.get("In msg nelems") or 0) * _ELEMENT_BYTES.get(str(arguments.get("dtype")), 1) / 1e6
         return CommCall(start, elapsed, f"nccl {operation}", operation, kind_of(operation), group, False, size)
 
     def fill(self, capture: Capture) -> None:
@@ -215,6 +215,12 @@ def _category(event: Event) -> str:
 def _label(event: Event) -> str:
     pid = event.get("pid")
     return found[1] if isinstance(pid, str) and (found := _RANK_LABEL.match(pid)) else ""
+
+
+@lru_cache(maxsize=1 << 14)
+def _grid(written: str) -> str:
+    """A launch grid's sizes, the same whether a tool has saved them as integers, floats or text."""
+    return " ".join(re.findall(r"(?<![\d.])\d+", written))
 
 
 def _external_id(arguments: dict[str, Any]) -> Any:

@@ -16,17 +16,17 @@ def find(path: Path) -> CaptureSource | None:
         return None
 
     def newest(pattern: str) -> Path | None:
-        return max(path.glob(pattern), default=None)
+        return max([*path.glob(pattern), *path.glob(f"{pattern}.gz")], default=None)
 
     files = AscendFiles(
         path,
         _rank(path),
-        database=newest("msprof_[0-9]*.db*"),
-        kernels=newest("mindstudio_profiler_output/op_summary*.csv*"),
-        trace=newest("mindstudio_profiler_output/msprof_[0-9]*.json*"),
-        calls=newest("analyze/communication.json*"),
-        matrix=newest("analyze/communication_matrix.json*"),
-        summaries=newest("analyze/communication_analyzer.db*"),
+        database=newest("msprof_[0-9]*.db"),
+        kernels=newest("mindstudio_profiler_output/op_summary*.csv"),
+        trace=newest("mindstudio_profiler_output/msprof_[0-9]*.json"),
+        calls=newest("analyze/communication.json"),
+        matrix=newest("analyze/communication_matrix.json"),
+        summaries=newest("analyze/communication_analyzer.db"),
         device=next((int(name) for one in path.glob("device_*") if (name := one.name[7:]).isdecimal()), None),
     )
     if not (files.database or files.kernels or files.trace):
