@@ -82,6 +82,28 @@ def test_a_placement_with_no_workload_is_said_to_be_unchecked(check):
     assert "nothing was checked" in check(labelled=False).stderr
 
 
+def on_mirror(replicas, **spec):
+    pod = pod_spec("p-experts")
+    pod["containers"][0]["resources"] = {"limits": {"nvidia.com/gpu": 8}}
+    spec |= {"replicas": replicas, "selector": {"matchLabels": {"app": "b"}}, "template": {"spec": pod}}
+    return {"kind": "Deployment", "metadata": {"name": "b"}, "spec": spec}
+
+
+def test_a_deployment_on_the_mirror_may_be_one_instance_over_its_replicas(check):
+    done = check(on_mirror(2))
+    assert (done.exit_code, "only if all its replicas" in done.stderr) == (0, True)
+    assert check(on_mirror(3)).exit_code == 2
+
+
+def test_fields_that_a_template_left_empty_count_as_absent(check):
+    done = check(on_mirror(2, strategy={"type": "Recreate", "rollingUpdate": None}))
+    assert [each["fits"] for each in json.loads(done.stdout)["workloads"]] == [True, True]
+
+
+def test_a_broken_workload_that_has_nothing_to_do_with_the_placement_is_left_alone(check):
+    assert check({"kind": "StatefulSet", "metadata": {"name": "b"}, "spec": {}}).exit_code == 0
+
+
 def test_a_workload_that_is_not_valid_gets_one_message(check):
     broken = {"kind": "StatefulSet", "metadata": {"name": "b", "labels": {"trimtab.dev/placement": "p"}}, "spec": {}}
     done = check(broken)

@@ -5,9 +5,19 @@ import json
 import pytest
 
 from tests.controllers.cluster import eventually
-from tests.controllers.placements import XP, place, shift_traffic, spec, traffic
-from tests.controllers.workloads import OPTED_IN, leaving, mounted, serve
+from tests.controllers.placements import XP, place, shift_traffic, spec, traffic, wait_for
+from tests.controllers.workloads import (
+    OPTED_IN,
+    end,
+    install_kind,
+    leaving,
+    mounted,
+    pods,
+    rollout_is,
+    serve,
+)
 from trimtab.kube.workloads.deployment import DEPLOYMENT
+from trimtab.kube.workloads.leader_worker_set import LEADER_WORKER_SET
 from trimtab.kube.workloads.stateful_set import STATEFUL_SET
 
 ONE_AT_A_TIME = {"rollingUpdate": {"maxUnavailable": 1, "maxSurge": 0}}
@@ -29,6 +39,10 @@ def running(command, image="server"):
 
 def deploy(cluster, table, container, metadata=OPTED_IN):
     serve(cluster, DEPLOYMENT, "a", table, metadata, container=container, strategy=ONE_AT_A_TIME)
+
+
+def deploy_on_mirror(cluster, name, command):
+    serve(cluster, DEPLOYMENT, name, "p-experts", {}, container=running(command))
 
 
 def held_back(cluster, reason="TableMismatch"):
@@ -85,6 +99,61 @@ def test_the_mirror_stays_while_a_workload_that_mounts_it_would_not_fit(cluster,
     cluster.change(XP, "p", {"/spec/redundantExperts": 8})
     status = held_back(cluster)
     assert (status["configMap"], "mounts the mirror" in status["message"]) == (table, True)
+
+
+def test_a_failed_workload_is_not_put_back_on_a_table_that_its_new_flags_do_not_fit(cluster, restarting):
+    table = restarting("SGLang")
+    serve(
+        cluster, STATEFUL_SET, "a", table, container=running(SGLANG.format(4, 4)), updateStrategy={"type": "OnDelete"}
+    )
+    cluster.change(XP, "p", {"/spec/redundantExperts": 8})
+    new = f"p-experts-{cluster.status(XP, 'p', 'Stalled', 'TableMismatch')['proposedRevision']}"
+    cluster.change(STATEFUL_SET, "a", {"/spec/template/spec/containers/0/command/2": SGLANG.format(4, 8)})
+    end(cluster, *leaving(cluster, "a"))
+    eventually(lambda: len(pods(cluster, "a", new)) == 2)
+    deploy_on_mirror(cluster, "b", SGLANG.format(4, 8))
+
+    cluster.change(XP, "p", {"/spec/rollout/readyTimeout": "1s"})
+    assert "was not put back" in rollout_is(cluster, "Failed")["message"]
+    assert (mounted(cluster, STATEFUL_SET, "a"), cluster.files("p-experts")) == (new, cluster.files(new))
+
+
+def test_a_workload_that_comes_to_mount_the_mirror_is_checked_against_the_live_table(cluster, restarting):
+    restarting("SGLang")
+    deploy_on_mirror(cluster, "a", SGLANG.format(4, 8))
+    cluster.request(XP, "p", "look")
+    assert "The live table" in held_back(cluster)["message"]
+
+
+def test_a_labelled_workload_that_mounts_no_table_does_not_hold_the_table_back(cluster, restarting):
+    restarting("SGLang")
+    deploy(cluster, "settings", running("python3 -m sglang.launch_server --tp 2"))
+    new = shift_traffic(cluster, 1)
+    status = cluster.status(XP, "p", "Stalled", "RolloutRefused", lambda status: status["revision"] == new)
+    assert "mounts no table" in status["message"]
+
+
+def test_a_workload_that_cannot_be_read_stops_nothing_else(cluster, old):
+    install_kind(cluster, LEADER_WORKER_SET)
+    cluster.create(LEADER_WORKER_SET, "stranger")
+    cluster.create(LEADER_WORKER_SET, "ours", OPTED_IN, spec={"leaderWorkerTemplate": {"size": "two"}})
+    cluster.change(XP, "p", {"/spec/historyLimit": 1})
+    for seed in (1, 2):
+        new = shift_traffic(cluster, seed)
+        status = cluster.status(XP, "p", where=lambda status, new=new: status["revision"] == new)
+    [passed] = status["passedOver"]
+    assert (passed["workload"], "cannot be read" in passed["reason"]) == ("LeaderWorkerSet ours", True)
+    assert cluster.files(old) is None
+
+
+def test_a_proposal_that_is_pinned_while_the_hotness_is_broken_is_no_longer_proposed(cluster, old):
+    cluster.change(XP, "p", {"/spec/revision": old.removeprefix("p-experts-")})
+    new = shift_traffic(cluster, 1)
+    cluster.put_files("traffic", {"traffic.npz": b"torn"})
+    cluster.status(XP, "p", "Stalled", "InvalidInput")
+    cluster.change(XP, "p", {"/spec/revision": new})
+    status = wait_for(cluster, lambda status: status["revision"] == new)
+    assert ("proposedRevision" in status, "imbalance" in status) == (False, False)
 
 
 def test_the_traffic_of_another_model_needs_approval(cluster, old):

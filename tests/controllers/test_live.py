@@ -29,6 +29,13 @@ def skewed(seed, windows=4):
     return rng.poisson(20_000 * popularity, (windows, LAYERS, EXPERTS))
 
 
+def against(table):
+    """Traffic that all goes to the table's first device."""
+    counts = np.full((3, LAYERS, EXPERTS), 100)
+    np.put_along_axis(counts, np.broadcast_to(table[:, :5], (3, LAYERS, 5)), 20_000, axis=2)
+    return counts
+
+
 class Server:
     def __init__(self, cluster, stack, folder, name, address, port, labels):
         self.cluster, self.name, self.folder = cluster, name, folder
@@ -131,9 +138,7 @@ def test_an_instance_that_is_worse_off_is_put_back_and_the_next_table_goes_ahead
     a.serve(skewed(0))
     bad = on_trial(cluster)[1]
     a.take_table()
-    against_the_table = np.full((3, LAYERS, EXPERTS), 100)
-    np.put_along_axis(against_the_table, np.broadcast_to(a.plugin.map[:, :5], (3, LAYERS, 5)), 20_000, axis=2)
-    a.serve(against_the_table)
+    a.serve(against(a.plugin.map))
     eventually(lambda: assigned(cluster).revisions == [])
     a.take_table()
     status = cluster.status(XP, "p", "Stalled", "RolloutFailed")
@@ -143,6 +148,17 @@ def test_an_instance_that_is_worse_off_is_put_back_and_the_next_table_goes_ahead
 
     cluster.change(XP, "p", {"/spec/rollout/live/cooldown": "0s"})
     assert on_trial(cluster)[1] != bad
+
+
+def test_an_instance_that_loses_its_label_on_the_way_back_does_not_hang_the_rollout(cluster, servers):
+    a, _ = servers("a", "b")
+    a.serve(skewed(0))
+    on_trial(cluster)
+    a.take_table()
+    a.serve(against(a.plugin.map))
+    wait_for(cluster, lambda status: status["rollout"]["state"] == "RollingBack")
+    cluster.kubectl("label", "pod", "a", "trimtab.dev/placement-")
+    assert "lost its label" in cluster.status(XP, "p", "Stalled", "RolloutFailed")["message"]
 
 
 def test_a_table_that_the_plugin_refuses_reaches_nobody_else(cluster, servers):

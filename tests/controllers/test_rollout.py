@@ -232,3 +232,11 @@ def test_a_leader_worker_set_has_both_templates_patched_in_one_write(cluster, ol
             pod = cluster.create(POD, f"a-{group}-{member}", {"labels": labels}, spec=pod_spec(new))
             cluster.client.patch(POD, pod, RUNNING, "status")
     rollout_is(cluster, "Complete")
+
+
+def test_a_deployment_that_does_not_finish_going_back_stalls(cluster, old):
+    serve(cluster, DEPLOYMENT, "a", old, strategy={"rollingUpdate": {"maxUnavailable": 1, "maxSurge": 0}})
+    new = f"p-experts-{shift_traffic(cluster, 1)}"
+    eventually(lambda: pods(cluster, "a", new))
+    cluster.change(XP, "p", {"/spec/rollout/readyTimeout": "1s"})  # no kubelet ever ends the new pod
+    assert "has not finished" in cluster.status(XP, "p", "Stalled", "RolloutFailed")["message"]

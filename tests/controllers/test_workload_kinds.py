@@ -198,3 +198,17 @@ def test_the_pods_of_a_role_are_its_template_with_its_patches():
     (leader, one), (worker, two) = first_role("RoleBasedGroup", wanted).role.pods
     assert (one, two, worker) == (1, 2, mounting("p-experts"))
     assert leader["spec"]["containers"] == [{"name": "server", "image": "server", "args": ["--tp=8"]}]
+
+
+def test_a_patch_may_remove_a_volumes_source():
+    wanted = role_based_group({"decode": "p-experts"})
+    patch = {"spec": {"volumes": [{"name": "settings", "configMap": None, "emptyDir": {}}]}}
+    wanted["roles"][0]["leaderWorkerPattern"]["workerTemplatePatch"] = patch
+    assert set(first_role("RoleBasedGroup", wanted).tables.values()) == {"p-experts"}
+
+
+@pytest.mark.parametrize(("surge", "lost"), [(0, 1), ("25%", 0)])
+def test_a_small_deployment_that_may_not_surge_takes_an_instance_down(surge, lost):
+    strategy = {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": "25%"}}
+    wanted = {"replicas": 2, "selector": {}, "template": mounting("p-experts"), "strategy": strategy}
+    assert first_role("Deployment", wanted).role.max_unavailable == lost

@@ -73,9 +73,8 @@ class Ledger:
         """Mark a revision on its ConfigMap, so that the mark outlives the status. With no `why`, clear the mark."""
         if revision in self.revisions and self.failed.get(revision) != why:
             name = self._placement.revision_name(revision)
-            annotations = {
-                key: value for key, value in (annotations_of(self._found[name]) | {labels.FAILED: why}).items() if value
-            }
+            annotations = {key: text for key, text in annotations_of(self._found[name]).items() if key != labels.FAILED}
+            annotations |= {labels.FAILED: why} if why else {}
             changed = self._found[name] | {"metadata": self._found[name]["metadata"] | {"annotations": annotations}}
             self._found[name] = self._client.replace(CONFIG_MAP, changed)
             self.failed = {name: cause for name, cause in (self.failed | {revision: why}).items() if cause}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.api.placement.summary import TableLayout
@@ -13,8 +13,8 @@ from trimtab.engines.fit import Fit, InstanceSpec, launch_facts
 from trimtab.kube.client import Object
 from trimtab.kube.ownership import annotations_of
 from trimtab.kube.revisions import Revision
-from trimtab.kube.workloads import ADAPTERS, restart, roles_of
-from trimtab.kube.workloads.pods import placements_of
+from trimtab.kube.workloads import ADAPTERS, restart, roles_of, why_unreadable
+from trimtab.kube.workloads.pods import config_maps_anywhere_in, placements_of
 from trimtab.kube.workloads.workload import Workload
 from trimtab.tasks.dispatch import Files, Task
 from trimtab.tasks.manifests import Manifests
@@ -39,7 +39,7 @@ def check_manifests(manifests: Manifests) -> Iterator[WorkloadFit]:
             each for each in manifests.others if _namespace(each) in ("default", namespace) or namespace == "default"
         ]
         known = _pinned_layout(placement, documents)
-        for found in (each for each in documents if each["kind"] in ADAPTERS):
+        for found in (_without_nulls(each) for each in documents if each["kind"] in ADAPTERS):
             for workload, serving in _roles(placement, found, config_maps):
                 yield WorkloadFit(placement.name, str(workload), _check(placement, known, workload, serving))
 
@@ -61,19 +61,24 @@ def _roles(
 ) -> list[tuple[Workload, ServingSnapshot]]:
     """Give each role that would load the placement's table, in a snapshot of its own."""
     nothing = ServingSnapshot(config_maps=config_maps)
-    try:
-        if placement.name not in placements_of(found) or placement.spec.rollout.strategy == "Live":
-            return [(each, replace(nothing, mirror_users=[each])) for each in mirror_users_among([found], placement)]
-        roles = roles_of(found, placement.name)
-        serving = [role for role in roles if role.tables] or roles[:1]
-        for role in serving:
-            restart.objection(role)  # reads the rest of its spec, where a fault can still be reported
-        return [(role, replace(nothing, workloads=[role])) for role in serving]
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    is_labelled = placement.name in placements_of(found) and placement.spec.rollout.strategy != "Live"
+    if (is_labelled or placement.output_name in config_maps_anywhere_in(found)) and (why := why_unreadable(found)):
         name = f"{found['kind']} {found['metadata']['name']}"
-        raise InputError(
-            f"{name} is not valid ({error!r:.80}); `kubectl apply --dry-run=server` says where."
-        ) from error
+        raise InputError(f"{name} is not valid: {why}; `kubectl apply --dry-run=server` says where.")
+    if not is_labelled:
+        return [(each, replace(nothing, mirror_users=[each])) for each in mirror_users_among([found], placement)]
+    roles = roles_of(found, placement.name)
+    return [(role, replace(nothing, workloads=[role])) for role in [each for each in roles if each.tables] or roles[:1]]
+
+
+def _without_nulls(part: Any) -> Any:
+    """Drop what a template left empty, as the API server does. In a patch a null has a meaning, and stays."""
+    if isinstance(part, dict):
+        fields = {key: value for key, value in part.items() if value is not None}
+        return {
+            key: value if str(key).lower().endswith("patch") else _without_nulls(value) for key, value in fields.items()
+        }
+    return [_without_nulls(item) for item in part] if isinstance(part, list) else part
 
 
 def _check(placement: ExpertPlacement, pinned: TableLayout | None, workload: Workload, serving: ServingSnapshot) -> Fit:

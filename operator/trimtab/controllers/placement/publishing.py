@@ -1,11 +1,11 @@
 """Which revision is live, and why a newer one is not. No I/O."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.api.placement.status import FitStatus, LatestImbalance, RolloutState
-from trimtab.controllers.placement.fit import check_revision
+from trimtab.controllers.placement.fit import check_revision, misfit
 from trimtab.controllers.placement.serving import ServingSnapshot
 from trimtab.kube.conditions import Reason, Stalled
 from trimtab.kube.revisions import Revision
@@ -33,10 +33,13 @@ class History:
         if live is None or live.name not in self.failed:
             return self.revisions.get(live.name) if live else None
         step = status.step
-        earlier = (step.previous.rpartition("-")[2] if step else None, status.previous_revision)
-        return next(
-            (self.revisions[name] for name in earlier if name in self.revisions.keys() - self.failed.keys()), None
-        )
+        way_back = step.previous.rpartition("-")[2] if step else ""
+        return self.good.get(way_back) or self.good.get(status.previous_revision or "")
+
+    @property
+    def good(self) -> dict[str, Revision]:
+        """The revisions that have not failed."""
+        return {name: each for name, each in self.revisions.items() if name not in self.failed}
 
     @property
     def wanted(self) -> Revision | None:
@@ -76,6 +79,14 @@ def decide(history: History, serving: ServingSnapshot) -> Publication:
     return Publication(checked, fit)
 
 
+def may_mirror(history: History, serving: ServingSnapshot, live: Revision) -> bool:
+    """After a failure the mirror goes back too, unless what mounts it has changed, and no longer fits that table."""
+    if not (history.mirrored and history.mirrored.name in history.failed):
+        return True
+    on_mirror = [each for each in serving.workloads if history.placement.output_name in each.tables.values()]
+    return not misfit(history.placement, live, replace(serving, workloads=on_mirror, reports=None))
+
+
 def _mismatch(placement: ExpertPlacement, fit: FitStatus, is_live: bool) -> Stalled:
     found = " ".join(fit.mismatches[:3])
     if is_live:
@@ -90,9 +101,8 @@ def _bad_pin(history: History) -> Stalled | None:
     if pin and pin not in history.revisions:
         fix = "restore it with `trimtab revision import`, or name one of status.history"
         return Stalled(Reason.REVISION_MISSING, f"spec.revision names {pin}, which does not exist; {fix}.")
-    is_reported = (
-        rollout and rollout.revision == pin and rollout.state in (RolloutState.ROLLING_BACK, RolloutState.FAILED)
-    )
+    failing = (RolloutState.ROLLING_BACK, RolloutState.FAILED)
+    is_reported = rollout and rollout.revision == pin and rollout.state in failing
     if pin and pin in history.failed and not is_reported:
         return Stalled(Reason.ROLLOUT_FAILED, f"spec.revision names {pin}, which has failed; name another, or {RETRY}.")
     return None
@@ -101,7 +111,9 @@ def _bad_pin(history: History) -> Stalled | None:
 def _other_model(history: History) -> Stalled | None:
     """Hold back a table whose shape is not the model's. Without `spec.model`, the live table stands for the model."""
     spec, new = history.placement.spec, history.candidate
-    known = history.solved if spec.model else None if spec.revision else history.current
+    if spec.revision and not spec.model:  # a pin is the approval
+        return None
+    known = history.solved if spec.model else history.current
     if not (new and known and new.shape and known.shape) or new.shape == known.shape:
         return None
     is_for = "{} is for {} layers of {} experts".format(new.name, *new.shape)
@@ -122,7 +134,8 @@ def latest_imbalance(solved: Revision, live: Revision | None, proposed: Revision
     """Set the live table beside the proposed one, on the traffic of the latest solve."""
     figures = solved.record.summary.imbalance
     started_from_live = live and solved.record.previous == live.name and solved.record.summary.baseline == "Previous"
+    if solved == live:
+        return LatestImbalance(live=figures.after)
     return LatestImbalance(
-        live=figures.after if solved == live else figures.before if started_from_live else None,
-        proposed=figures.after if proposed else None,
+        live=figures.before if started_from_live else None, proposed=figures.after if proposed else None
     )

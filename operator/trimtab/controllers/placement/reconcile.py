@@ -20,6 +20,8 @@ from trimtab.kube.events import Event
 from trimtab.kube.revisions import Revision
 
 Context = ReconcileContext[ExpertPlacement]
+MISMATCH_SECONDS = 30
+_UNDER_WAY = (RolloutState.WAITING, RolloutState.PROGRESSING, RolloutState.ROLLING_BACK)
 
 
 class DeferredErrors(list[Exception]):
@@ -49,11 +51,7 @@ def reconcile(context: Context) -> Verdict:
             snapshot = _publish(context, ledger, history, collectors, errors)
     if snapshot or context.resource.status.revision or context.resource.status.rollout:
         with errors.caught():
-            found = snapshot.serving if snapshot else _gather(context, collectors, is_new=False)
-            roll_out(
-                context,
-                snapshot or RolloutSnapshot(context.resource, found, context.now, context.resource.status.revision),
-            )
+            roll_out(context, snapshot or _without_table(context, collectors))
     errors.raise_worst()
     return _verdict(context.resource)
 
@@ -84,11 +82,12 @@ def _solve(context: Context, ledger: Ledger, collectors: CollectorClient, errors
 
 def _gather(context: Context, collectors: CollectorClient, *, is_new: bool) -> ServingSnapshot:
     """Read what serves the tables. `is_new` says that another table is about to become live."""
-    placement, fit = context.resource, context.resource.status.fit
-    found = serving.gather(context.client, placement, mirror_changes=is_new)
-    step = placement.status.step
-    is_live = placement.spec.rollout.strategy == "Live" or (step and step.kind == live.STEP_KIND)
-    matters = placement.spec.hotness.collectors and (is_new or collectors.has_asked or (fit and fit.mismatches))
+    placement, status = context.resource, context.resource.status
+    is_polling = status.rollout is not None and status.rollout.state in _UNDER_WAY
+    found = serving.gather(context.client, placement, with_mirror_users=is_new or not is_polling)
+    is_live = placement.spec.rollout.strategy == "Live" or (status.step and status.step.kind == live.STEP_KIND)
+    has_mismatch = status.fit and status.fit.mismatches
+    matters = placement.spec.hotness.collectors and (is_new or collectors.has_asked or has_mismatch)
     if is_live or matters:
         return replace(found, pods=collectors.pods, reports=collectors.fleet.reports)
     return found
@@ -98,16 +97,23 @@ def _publish(
     context: Context, ledger: Ledger, history: History, collectors: CollectorClient, errors: DeferredErrors
 ) -> RolloutSnapshot:
     """Make the right revision live, and return what a rollout needs to know."""
-    current, candidate = history.current, history.candidate
-    found = ServingSnapshot()
+    found, before = ServingSnapshot(), context.resource.status.revision
     if history.revisions or context.resource.status.rollout:
-        good = {name: each for name, each in history.revisions.items() if name not in history.failed}
-        is_new = candidate not in (None, current)
-        found = live.recovered(context.resource, _gather(context, collectors, is_new=is_new), good)
+        is_going_back = history.mirrored is not None and history.mirrored.name in history.failed
+        is_new = is_going_back or history.candidate not in (None, history.current)
+        found = live.recovered(context.resource, _gather(context, collectors, is_new=is_new), history.good)
     publication = publishing.decide(history, found)
     errors += filter(None, [publication.stall])
-    _make_live(context, ledger, publication)
-    _report_revisions(context, ledger, history, publication.live)
+    if publication.fit and publication.fit.mismatches:
+        context.come_back_in(MISMATCH_SECONDS)  # the fix may be to something that is not watched
+    if publication.live and publishing.may_mirror(history, found, publication.live):
+        ledger.mirror(publication.live)
+    elif publication.live is None and before in history.failed:
+        ledger.retract_mirror()
+    _report_live(context, ledger, publication)
+    _report_solve(context, history, publication.live, has_changed=context.resource.status.revision != before)
+    _prune(context, ledger)
+    context.report(history=_past_revisions(ledger) or None)
 
     rollout, wanted = context.resource.status.rollout, history.wanted
     if rollout and rollout.state is RolloutState.FAILED and wanted and wanted.name not in history.failed:
@@ -119,15 +125,19 @@ def _publish(
     )
 
 
-def _make_live(context: Context, ledger: Ledger, publication: Publication) -> None:
+def _without_table(context: Context, collectors: CollectorClient) -> RolloutSnapshot:
+    """While suspended, or with revisions that cannot be read, a step is finished but none is begun."""
+    found = _gather(context, collectors, is_new=False)
+    return RolloutSnapshot(context.resource, found, context.now, context.resource.status.revision)
+
+
+def _report_live(context: Context, ledger: Ledger, publication: Publication) -> None:
     placement, revision, before = context.resource, publication.live, context.resource.status.revision
     context.report(fit=publication.fit)
     if revision is None:
         if before in ledger.failed:  # the first table has failed, and there is none to go back to
-            ledger.retract_mirror()
             context.report(revision=None, config_map=None, mirror=None, summary=None)
         return
-    ledger.mirror(revision)
     name = placement.revision_name(revision.name)
     if revision.name != before:
         context.events.append(Event("Published", f"{revision.name} is live, as ConfigMap {name}."))
@@ -136,7 +146,8 @@ def _make_live(context: Context, ledger: Ledger, publication: Publication) -> No
     context.report(revision=revision.name, config_map=name, mirror=placement.output_name, summary=summary)
 
 
-def _report_revisions(context: Context, ledger: Ledger, history: History, revision: Revision | None) -> None:
+def _report_solve(context: Context, history: History, revision: Revision | None, *, has_changed: bool) -> None:
+    """Report the latest solve. While there is none for the present inputs, drop what is no longer true of the last."""
     if solved := history.solved:
         proposed = publishing.proposal(history, revision)
         context.report(
@@ -145,14 +156,23 @@ def _report_revisions(context: Context, ledger: Ledger, history: History, revisi
             solve_seconds=solved.record.solve_seconds,
             warnings=_warnings(context.resource.spec, solved) or None,
         )
+    elif has_changed:
+        status = context.resource.status
+        still_proposed = status.proposed_revision if status.proposed_revision != status.revision else None
+        context.report(proposed_revision=still_proposed, imbalance=None)
+
+
+def _prune(context: Context, ledger: Ledger) -> None:
     placement, status = context.resource, context.resource.status
-    if not status.step:
-        latest = ledger.latest.name if ledger.latest else None
-        needed = filter(
-            None, (status.revision, status.previous_revision, status.proposed_revision, placement.spec.revision, latest)
-        )
-        ledger.prune(needed={*map(placement.revision_name, needed), *placement.config_map_names()})
-    past = [
+    if status.step:
+        return
+    latest = ledger.latest.name if ledger.latest else None
+    needed = (status.revision, status.previous_revision, status.proposed_revision, placement.spec.revision, latest)
+    ledger.prune(needed={*map(placement.revision_name, filter(None, needed)), *placement.config_map_names()})
+
+
+def _past_revisions(ledger: Ledger) -> list[PastRevision]:
+    return [
         PastRevision(
             revision=each.name,
             created_at=each.record.created_at,
@@ -161,7 +181,6 @@ def _report_revisions(context: Context, ledger: Ledger, history: History, revisi
         )
         for each in ledger.newest_first
     ]
-    context.report(history=past or None)
 
 
 def _verdict(placement: ExpertPlacement) -> Verdict:
@@ -183,9 +202,8 @@ def _verdict(placement: ExpertPlacement) -> Verdict:
     if status.proposed_revision:
         words.append(f"{approve[:-1]}, for {latest.proposed:.3f}." if latest and latest.proposed else approve)
     if status.passed_over:
-        words.append(
-            f"{len(status.passed_over)} passed over, {status.passed_over[0].workload} first; see status.passedOver."
-        )
+        count, first = len(status.passed_over), status.passed_over[0].workload
+        words.append(f"{count} passed over, {first} first; see status.passedOver.")
     if status.fit and status.fit.unknown:
         words.append("Not all of its fit could be checked; see status.fit.")
     return ready(" ".join(words))

@@ -8,7 +8,7 @@ from trimtab.kube.workloads.deployment import DeploymentAdapter
 from trimtab.kube.workloads.disaggregated_set import DisaggregatedSetAdapter
 from trimtab.kube.workloads.leader_worker_set import LeaderWorkerSetAdapter
 from trimtab.kube.workloads.model_serving import ModelServingAdapter
-from trimtab.kube.workloads.pods import config_maps_in, has_stopped
+from trimtab.kube.workloads.pods import config_maps_anywhere_in, config_maps_read_by, has_stopped
 from trimtab.kube.workloads.role_based_group import RoleBasedGroupAdapter
 from trimtab.kube.workloads.stateful_set import StatefulSetAdapter
 from trimtab.kube.workloads.workload import Role, Workload, WorkloadAdapter
@@ -43,13 +43,26 @@ def roles_of(found: Object, placement: str, client: Client | None = None) -> lis
     ]
 
 
+def why_unreadable(found: Object) -> str | None:
+    """Say why a workload's spec cannot be read. Custom kinds' schemas let much through, and a file has none."""
+    try:
+        for workload in roles_of(found, ""):
+            role = workload.role
+            _ = workload.tables, role.size, role.max_unavailable, role.rolling_update.get("paused")
+            workload.adapter.objection(found, [])
+            for template, _count in role.pods:
+                config_maps_read_by(template.get("spec", {}))
+    except KeyError as error:
+        return f"its spec lacks {error}"
+    except (AttributeError, TypeError, ValueError) as error:
+        return f"a field of its spec has the wrong type ({error!s:.80})"
+    return None
+
+
 def config_maps_in_use(client: Client, namespace: str) -> set[str]:
     """Name every ConfigMap that a pod mounts, or that a workload's next pod would."""
-    specs = [pod["spec"] for pod in client.list(POD, namespace) if not has_stopped(pod)]
-    for found in list_all(client, namespace):
-        roles = ADAPTERS[found["kind"]].roles(found)
-        specs += [template.get("spec", {}) for role in roles for template in role.templates.values()]
-    return {name for spec in specs for name in config_maps_in(spec).values()}
+    pods = [pod for pod in client.list(POD, namespace) if not has_stopped(pod)]
+    return set(config_maps_anywhere_in([each.get("spec") for each in (*pods, *list_all(client, namespace))]))
 
 
 def instance_of(pod: Object) -> str:

@@ -1,6 +1,7 @@
 """What a pod mounts, and how it is doing."""
 
 import re
+from collections.abc import Iterator
 
 from trimtab.api import labels
 from trimtab.api.placement.spec import ExpertPlacement
@@ -12,13 +13,25 @@ def config_maps_in(pod_spec: Object) -> dict[str, str]:
     """Name the mounted ConfigMaps, by JSON pointer from the pod's spec."""
     sources = {f"volumes/{index}": volume for index, volume in enumerate(pod_spec.get("volumes") or [])}
     for pointer, volume in list(sources.items()):
-        projected = volume.get("projected", {}).get("sources") or []
+        projected = (volume.get("projected") or {}).get("sources") or []
         sources |= {f"{pointer}/projected/sources/{index}": source for index, source in enumerate(projected)}
     return {
         f"{pointer}/configMap/name": source["configMap"]["name"]
         for pointer, source in sources.items()
-        if "name" in source.get("configMap", {})
+        if "name" in (source.get("configMap") or {})  # in a patch, null removes a field
     }
+
+
+def config_maps_anywhere_in(part: object) -> Iterator[str]:
+    """Name the ConfigMaps that any volume within an object mounts, whatever its kind, and however malformed it is."""
+    match part:
+        case {"configMap": {"name": str(name)}}:
+            yield name
+        case dict():
+            yield from config_maps_anywhere_in(list(part.values()))
+        case list():
+            for item in part:
+                yield from config_maps_anywhere_in(item)
 
 
 def config_maps_read_by(pod_spec: Object) -> set[str]:

@@ -33,7 +33,7 @@ class Role:
     selector: Mapping[str, str]
     """Labels that all its pods have."""
     rolling_update: Object
-    """With `maxUnavailable`, `partition` and `paused`, where they are set."""
+    """With `maxUnavailable`, `maxSurge`, `partition` and `paused`, where they are set."""
     name: str | None = None
     """For kinds that have several roles."""
     batch: int = 1
@@ -55,6 +55,8 @@ class Role:
         amount, batches = self.rolling_update.get("maxUnavailable", 1), self.instances // max(1, self.batch)
         if isinstance(amount, str):
             amount = math.floor(batches * int(amount.rstrip("%")) / 100)
+        if amount == 0 and self.rolling_update.get("maxSurge") in (0, "0%"):  # it could not move at all otherwise
+            amount = 1
         return int(min(amount, batches))
 
 

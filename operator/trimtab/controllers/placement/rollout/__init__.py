@@ -36,6 +36,8 @@ def decide(snapshot: RolloutSnapshot) -> RolloutDecision:
     fit = snapshot.placement.status.fit
     if fit and fit.mismatches:
         return RolloutDecision(snapshot.status(RolloutState.REFUSED, fit.mismatches[0], revision=fit.revision))
+    if before and before.state is RolloutState.REFUSED and before.revision != snapshot.live:
+        return RolloutDecision(None)  # what did not fit is no longer asked for
     return RolloutDecision(before)
 
 
@@ -44,9 +46,8 @@ def roll_out(context: ReconcileContext[ExpertPlacement], snapshot: RolloutSnapsh
     placement, before = context.resource, snapshot.before
     if is_live := placement.spec.rollout.strategy == "Live":
         context.come_back_in(max(1, seconds(placement.spec.pace.interval)))  # pods are not watched
-        snapshot = replace(
-            snapshot, serving=replace(snapshot.serving, passed_over=live.passed_over(placement, snapshot.serving))
-        )
+        serving = replace(snapshot.serving, passed_over=live.passed_over(placement, snapshot.serving))
+        snapshot = replace(snapshot, serving=serving)
     context.report(
         instances=list_instances(placement, snapshot.serving) or None,
         passed_over=list(snapshot.serving.passed_over[:MAX_LISTED]) or None,
@@ -63,6 +64,8 @@ def _announce(
     context: ReconcileContext[ExpertPlacement], rollout: RolloutStatus, *, is_news: bool, is_live: bool
 ) -> None:
     spec, step = context.resource.spec, rollout.step
+    if rollout.state is RolloutState.FAILED and is_news:
+        context.come_back_in(0)  # another revision may have been pinned or solved meanwhile
     if rollout.state in _NEEDS_A_PERSON:
         raise Stalled(_NEEDS_A_PERSON[rollout.state], rollout.message)
     if is_news:

@@ -30,6 +30,7 @@ from trimtab.kube.workloads import instance_of
 from trimtab.kube.workloads.pods import placements_of
 
 STEP_KIND = "Instance"
+_WHAT_NEXT = f"The next table goes ahead by itself; or {RETRY}."
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,9 @@ class LiveInstance:
 
     def runs(self, revision: str | None) -> bool:
         return bool(self.report and self.report.revision == revision and not self.report.moving)
+
+    def is_given(self, revision: str, assigned: Assignment) -> bool:
+        return any(assigned.of(pod["metadata"]["name"]) == revision for pod in self.pods)
 
 
 @dataclass(frozen=True)
@@ -119,9 +123,8 @@ def begin(snapshot: RolloutSnapshot) -> RolloutDecision:
     if not able:
         wait = f"a pod with the label {labels.PLACEMENT}={placement.name} whose plugin reports"
     if wait:
-        return RolloutDecision(
-            snapshot.status(RolloutState.WAITING, f"{live} waits for {wait}.{snapshot.left_alone()}")
-        )
+        message = f"{live} waits for {wait}.{snapshot.left_alone()}"
+        return RolloutDecision(snapshot.status(RolloutState.WAITING, message))
     return RolloutDecision(_trying(snapshot, able))
 
 
@@ -136,9 +139,8 @@ def go_on(snapshot: RolloutSnapshot, rollout: RolloutStatus, step: Step) -> Roll
     if default == revision:
         return RolloutDecision(snapshot.status(RolloutState.PROGRESSING, f"The other instances follow {step.name}."))
     if snapshot.live != revision or placement.spec.rollout.strategy != "Live" or (first and not first.opted_in):
-        return RolloutDecision(
-            snapshot.status(RolloutState.PROGRESSING, f"{step.name} no longer tries {revision}."), withdraw
-        )
+        message = f"{step.name} no longer tries {revision}."
+        return RolloutDecision(snapshot.status(RolloutState.PROGRESSING, message), withdraw)
     is_given = revision in serving.assigned.pods.values()
     if first is None:
         # A group's pods come back under their names, and the table may be what took them down. A lone pod does not.
@@ -152,9 +154,8 @@ def go_on(snapshot: RolloutSnapshot, rollout: RolloutStatus, step: Step) -> Roll
         if wait or snapshot.table is None:
             message = f"{revision} waits for {wait}." if wait else f"{step.name} was not given {revision}."
             return RolloutDecision(snapshot.status(RolloutState.WAITING, message))
-        return RolloutDecision(
-            rollout.model_copy(update={"step": step.anew(snapshot.now)}), _assign(snapshot, default, first)
-        )
+        timed_from_now = rollout.model_copy(update={"step": step.anew(snapshot.now)})
+        return RolloutDecision(timed_from_now, _assign(snapshot, default, first))
     return _judge(snapshot, rollout, step, first, [each for each in instances.values() if each.can_follow])
 
 
@@ -205,13 +206,16 @@ def _going_back(
     snapshot: RolloutSnapshot, rollout: RolloutStatus, step: Step, first: LiveInstance | None
 ) -> RolloutStatus:
     assigned = snapshot.serving.assigned
-    is_withdrawn = rollout.revision not in assigned.revisions
+    if first and not first.opted_in:
+        message = f"{rollout.message} It has lost its label, so it was not put back. {_WHAT_NEXT}"
+        return snapshot.status(RolloutState.FAILED, message, revision=rollout.revision)
+    is_withdrawn = first is None or not first.is_given(rollout.revision, assigned)
     is_back = first is None or first.runs(assigned.default)
     if not (is_withdrawn and (is_back or snapshot.is_overdue(step))):
         return rollout
     table = assigned.default or "the map that it started with"
     outcome = f"It is back on {table}." if is_back else f"It was given {table} again, and has not confirmed that."
-    message = f"{rollout.message} {outcome} The next table goes ahead by itself; or {RETRY}."
+    message = f"{rollout.message} {outcome if first else 'It has gone.'} {_WHAT_NEXT}"
     return snapshot.status(RolloutState.FAILED, message, revision=rollout.revision)
 
 
@@ -243,8 +247,5 @@ def _assign(snapshot: RolloutSnapshot, default: str | None, first: LiveInstance 
     }
     tables = {**serving.assigned_tables, **({snapshot.table.name: snapshot.table.table} if snapshot.table else {})}
     assignment = Assignment(default, {name: revision for name, revision in pods.items() if revision != default})
-    return [
-        Assign(
-            snapshot.placement, assignment, tables, [pod for each in instances if each.opted_in for pod in each.pods]
-        )
-    ]
+    followers = [pod for each in instances if each.opted_in for pod in each.pods]
+    return [Assign(snapshot.placement, assignment, tables, followers)]

@@ -1,6 +1,9 @@
 """`strategy: Restart`: decides how to restart the workloads that opted in, one instance at a time. No I/O."""
 
+from dataclasses import replace
+
 from trimtab.api.placement.status import RolloutState, RolloutStatus, Step
+from trimtab.controllers.placement.fit import misfit
 from trimtab.controllers.placement.publishing import RETRY
 from trimtab.controllers.placement.rollout import disruption
 from trimtab.controllers.placement.rollout.snapshot import RolloutDecision, RolloutSnapshot
@@ -40,15 +43,16 @@ def begin(snapshot: RolloutSnapshot) -> RolloutDecision:
 
 def go_on(snapshot: RolloutSnapshot, rollout: RolloutStatus, step: Step) -> RolloutDecision:
     """See a restart through, whatever else is amiss, or its instance would stay down."""
-    placement, name = snapshot.placement, (step.kind, step.name, step.role)
-    workload = next(
-        (each for each in snapshot.serving.workloads if (each.kind.name, each.name, each.role.name) == name), None
-    )
+    placement = snapshot.placement
+    by_name = {(each.kind.name, each.name, each.role.name): each for each in snapshot.serving.workloads}
+    workload = by_name.get((step.kind, step.name, step.role))
     going_back = rollout.state is RolloutState.ROLLING_BACK
     if workload is None or not workload.tables or workload.has_ended:
         return RolloutDecision(_without(snapshot, rollout, step, workload), [restart.ReleaseAll(Key.of(placement))])
     if not going_back and snapshot.live not in (None, rollout.revision):
         return RolloutDecision(_restarting(snapshot, workload, step.anew(snapshot.now)))
+    if going_back and (stranded := _without_way_back(snapshot, rollout, step, workload)):
+        return RolloutDecision(stranded)
     table = step.previous if going_back else placement.revision_name(rollout.revision)
     if not going_back and _is_untouched(workload, table) and (held := _second_look(snapshot, rollout, workload)):
         return RolloutDecision(held)
@@ -120,22 +124,38 @@ def _after_going_forward(
         message = f"{workload} is on {revision}, with {ready} of {wanted} instances ready."
         return snapshot.status(RolloutState.PROGRESSING, message)
     message = f"{workload} was not ready on {revision} within {snapshot.placement.spec.rollout.ready_timeout}."
-    return snapshot.status(
-        RolloutState.ROLLING_BACK,
-        f"{message} It is being put back on {step.previous}.",
-        step.anew(snapshot.now),
-        revision,
+    message += f" It is being put back on {step.previous}."
+    return snapshot.status(RolloutState.ROLLING_BACK, message, step.anew(snapshot.now), revision)
+
+
+def _without_way_back(
+    snapshot: RolloutSnapshot, rollout: RolloutStatus, step: Step, workload: Workload
+) -> RolloutStatus | None:
+    """Leave a workload on the failed table if its flags have changed with it, so that the earlier one does not fit."""
+    placement, earlier = snapshot.placement, snapshot.serving.way_back
+    has_begun = step.previous in workload.tables.values() or any(map(is_held, workload.pods))
+    alone = replace(snapshot.serving, workloads=[workload], mirror_users=[], reports=None)
+    if has_begun or not (earlier and (why := misfit(placement, earlier, alone))):
+        return None
+    message = (
+        f"{workload} did not come back ready on {rollout.revision}, and was not put back, as {earlier.name} does not "
+        f"fit. {why} Undo the change to the workload, pin another revision, or {RETRY}."
     )
+    return snapshot.status(RolloutState.FAILED, message, revision=rollout.revision)
 
 
 def _after_going_back(
     snapshot: RolloutSnapshot, rollout: RolloutStatus, step: Step, workload: Workload, is_ready: bool
 ) -> RolloutStatus:
-    if not workload.is_on(step.previous):  # its pods have yet to stop, and no others may start until they have
-        return rollout
+    if workload.is_on(step.previous):
+        outcome = "is ready again" if is_ready else "is not ready there either"
+    elif workload.adapter.rolls_itself:
+        outcome = "its own controller has not finished that"
+    else:
+        return rollout  # its pods have yet to stop, and no others may start until they have
     message = (
         f"{workload} did not come back ready on {rollout.revision}. It was put back on {step.previous}, "
-        f"and {'is ready again' if is_ready else 'is not ready there either'}. Pin another revision, or {RETRY}."
+        f"and {outcome}. Pin another revision, or {RETRY}."
     )
     return snapshot.status(RolloutState.FAILED, message, revision=rollout.revision)
 
