@@ -95,6 +95,20 @@ def test_a_deployment_on_the_mirror_may_be_one_instance_over_its_replicas(check)
     assert check(on_mirror(3)).exit_code == 2
 
 
+def test_another_placements_table_in_the_same_pod_is_told_from_ours(check):
+    def engine(volume, *flags):
+        mounts = [{"name": "table", "mountPath": "/unused"}] * (not flags) + [{"name": volume, "mountPath": "/experts"}]
+        return {"command": ["python3", "-m", "sglang.launch_server", *FLAGS, *flags], "volumeMounts": mounts}
+
+    both = on_mirror(1)
+    pod = both["spec"]["template"]["spec"]
+    pod["volumes"].append({"name": "theirs", "configMap": {"name": "q-experts"}})
+    pod["containers"] = [engine("table"), engine("theirs", "--ep-size=8")]
+    assert check(both).exit_code == 0
+    pod["containers"] = [engine("theirs")]
+    assert "is not on the placement's volume" in check(both).stderr
+
+
 def test_fields_that_a_template_left_empty_count_as_absent(check):
     done = check(on_mirror(2, strategy={"type": "Recreate", "rollingUpdate": None}))
     assert [each["fits"] for each in json.loads(done.stdout)["workloads"]] == [True, True]

@@ -31,6 +31,8 @@ class InstanceSpec:
     """The workload's."""
     config_maps: Mapping[str, Mapping[str, bytes]]
     """The files of the ConfigMaps that the pods mount or take variables from."""
+    placement: str | None = None
+    """Whose table is checked, since a pod may mount several placements' tables."""
 
 
 def read_instance(layout: TableLayout, instance: InstanceSpec, reported: Sequence[Fact]) -> list[LaunchFinding]:
@@ -86,7 +88,9 @@ def _containers(instance: InstanceSpec) -> list[tuple[list[PodContainer], int]]:
     pods, total = [], sum(count for _, count in instance.pods)
     for template, count in instance.pods:
         pod = PodTemplate.model_validate(template)
-        containers = [PodContainer(spec, pod, instance.config_maps, total) for spec in pod.spec.containers]
+        containers = [
+            PodContainer(spec, pod, instance.config_maps, total, instance.placement) for spec in pod.spec.containers
+        ]
         containers = [one for one in containers if "collect" not in [*one.spec.command, *one.spec.args][:2]]
         if count:
             pods.append(([one for one in containers if one.table_mount] or containers, count))

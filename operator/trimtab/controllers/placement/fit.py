@@ -64,9 +64,13 @@ def check_all(placement: ExpertPlacement, layout: TableLayout, serving: ServingS
                 yield f"Instance {name}", check_fit(layout, _facts(report, "its plugin's report"))
 
 
+def instance_spec(workload: Workload, serving: ServingSnapshot) -> InstanceSpec:
+    return InstanceSpec(workload.role.pods, annotations_of(workload.found), serving.config_maps, workload.placement)
+
+
 def _check_workload(layout: TableLayout, workload: Workload, serving: ServingSnapshot) -> Fit:
     """Collectors speak of the pods that run, so they add only what a restart will not change."""
-    instance = InstanceSpec(workload.role.pods, annotations_of(workload.found), serving.config_maps)
+    instance = instance_spec(workload, serving)
     lasting = {"layers", "experts"} | ({"devices"} - {fact.name for fact in launch_facts(layout, instance)})
     reported = {
         (fact.name, fact.value): fact

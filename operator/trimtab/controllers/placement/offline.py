@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.api.placement.summary import TableLayout
 from trimtab.common.errors import InputError
-from trimtab.controllers.placement.fit import check_all
+from trimtab.controllers.placement.fit import check_all, instance_spec
 from trimtab.controllers.placement.serving import ServingSnapshot, mirror_users_among
-from trimtab.engines.fit import Fit, InstanceSpec, launch_facts
+from trimtab.engines.fit import Fit, launch_facts
 from trimtab.kube.client import Object
-from trimtab.kube.ownership import annotations_of
 from trimtab.kube.revisions import Revision
 from trimtab.kube.workloads import ADAPTERS, restart, roles_of, why_unreadable
 from trimtab.kube.workloads.pods import config_maps_anywhere_in, placements_of
@@ -111,8 +110,7 @@ def _assumed_layout(
         slots_per_device=0,
         redundant_experts=0,
     )
-    instance = InstanceSpec(workload.role.pods, annotations_of(workload.found), serving.config_maps)
-    said = {fact.name: fact.value for fact in launch_facts(layout, instance)}
+    said = {fact.name: fact.value for fact in launch_facts(layout, instance_spec(workload, serving))}
     note = "The table's model is not known here, so its shape was not checked; set spec.model."
     if "layers" in said and "experts" in said:
         shape = int(said["layers"]), int(said["experts"])

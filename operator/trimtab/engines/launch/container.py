@@ -15,7 +15,7 @@ from trimtab.engines.launch.expansion import MAX_VALUE_LENGTH, UNKNOWN
 from trimtab.engines.launch.shell import ScriptTooLongError, Shell, ShellTrace
 
 _DEVICE = re.compile(r"(nvidia|amd)\.com/gpu|huawei\.com/(npu|ascend-?[0-9]+[a-z]?)", re.IGNORECASE)
-_TABLE_CONFIG_MAP = re.compile(rf".+-{ExpertPlacement.output_suffix}(-none|-r[0-9a-f]{{10}})?")
+_TABLE_CONFIG_MAP = re.compile(rf"(?P<placement>.+)-{ExpertPlacement.output_suffix}(-none|-r[0-9a-f]{{10}})?")
 
 
 class _PodPart(BaseModel):
@@ -104,11 +104,8 @@ class MountedPath:
     """None for another kind of volume."""
     key: str | None
     """None if the volume's `items` give no key this name."""
-    is_symlink: bool
-
-    @property
-    def in_table_volume(self) -> bool:
-        return bool(self.config_map and _TABLE_CONFIG_MAP.fullmatch(self.config_map))
+    is_symlink: bool = False
+    in_table_volume: bool = False
 
 
 @dataclass(frozen=True)
@@ -117,6 +114,8 @@ class PodContainer:
     pod: PodTemplate
     config_maps: Mapping[str, Mapping[str, bytes]]
     instance_pods: int
+    placement: str | None = None
+    """Whose table is meant; with None, anybody's."""
 
     @cached_property
     def devices(self) -> dict[str, int]:
@@ -133,7 +132,7 @@ class PodContainer:
 
     @property
     def table_mount(self) -> str | None:
-        """Where it mounts a placement's table."""
+        """Where it mounts the placement's table."""
         paths = [mount.mount_path for mount in self.spec.volume_mounts]
         return next((path for path in paths if (found := self.locate(path)) and found.in_table_volume), None)
 
@@ -162,11 +161,17 @@ class PodContainer:
         mount = max(mounts, key=lambda mount: len(mount.mount_path))
         source = next((volume.config_map for volume in self.pod.spec.volumes if volume.name == mount.name), None)
         if source is None:
-            return MountedPath(None, None, is_symlink=False)
+            return MountedPath(None, None)
         inside = posixpath.normpath(posixpath.join(mount.sub_path, posixpath.relpath(path, mount.mount_path)))
         name = inside.removeprefix("..data/")
         key = next((item.key for item in source.items if item.path == name), None) if source.items else name
-        return MountedPath(source.name, key, is_symlink=not mount.sub_path and "/" not in inside)
+        table = _TABLE_CONFIG_MAP.fullmatch(source.name)
+        return MountedPath(
+            source.name,
+            key,
+            is_symlink=not mount.sub_path and "/" not in inside,
+            in_table_volume=table is not None and self.placement in (None, table["placement"]),
+        )
 
     def read(self, path: str) -> str | None:
         """The text of a mounted file."""
