@@ -261,4 +261,4 @@ def test_the_tensor_parallel_size_counts_only_where_the_engines_rule_has_it(plac
 
 def test_rebalance_is_named_when_live_sets_it_aside(place):
     result = place(skewed(), redundantExperts=4, rollout={"strategy": "Live"}, rebalance={"minGainPercent": 9})
-    assert "spec.rebalance is ignored" in result.warnings[-1]
+    assert "goes by spec.rollout.live: spec.rebalance.minGainPercent" in result.warnings[-1]
