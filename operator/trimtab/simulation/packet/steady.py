@@ -87,7 +87,7 @@ def _measure(net: Network, number: int, now: int, interval: int) -> float:
         return float(NEVER if starved or interval > 1 << 32 else 0)
     if flow.pace <= 0 or drift > TOLERANCE or not regular or interval < 2 * flow.round_trip:
         return 0.0
-    drift = max(drift, settings.payload / (256 * moved))  # a short interval may agree by chance
+    drift = max(drift, settings.payload / (_FEWEST_PACKETS * moved))  # a short interval may agree by chance
     unsent = flow.size - flow.sent - 3 * settings.payload
     return float(min(interval * _DRIFT / drift, unsent / flow.pace, flow.timer_at - now))
 
