@@ -41,10 +41,8 @@ _OPTIONS = (
     click.option("--max-million-events", type=click.IntRange(1, 1_000_000), help="The budget. Default: 3000."),
     click.option("-t", "--threads", type=int, hidden=True, expose_value=False),  # SimAI's; one is enough here
 )
-PACKET_FLAGS = (
-    *("topology", "config", "flows", "send_latency_us", "pxn", "nvls"),
-    *("congestion_control", "routing", "seed", "shortcuts", "max_million_events"),
-)
+_TRANSPORT_FLAGS = ("pxn", "nvls", "congestion_control", "shortcuts", "max_million_events")
+PACKET_FLAGS = ("topology", "config", "flows", "send_latency_us", "routing", "seed", *_TRANSPORT_FLAGS)
 
 
 def packet_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -69,8 +67,8 @@ def run_packets(
     from trimtab.tasks.simulation.packets import PacketMode
 
     latency = flags["send_latency_us"]
-    transport = {name: flags[name] for name in PACKET_FLAGS[4:] if flags[name] and name not in ("routing", "seed")}
-    transport |= {"flow_model": "SimAI", "send_latency_nanoseconds": latency and 1000 * latency // 1}
+    transport = {name: flags[name] for name in _TRANSPORT_FLAGS if flags[name]}
+    transport |= {"flow_model": "SimAI", "send_latency_nanoseconds": latency and round(1000 * latency)}
     given = {"routing": flags["routing"] or Routing.ECMP, "seed": flags["seed"] or 0, "transport": transport}
     options, parsed = NetworkOptions.parse(given, "The flags"), Cluster.parse(cluster, "The flags")
     hardware = hardware_of(parsed, flags["topology"])

@@ -13,7 +13,7 @@ from trimtab.simulation.network.routing import ADAPTIVE, Ints, Router
 from trimtab.simulation.network.scenario import Lanes, RoutedPrograms
 from trimtab.simulation.network.tables import NOBODY, Table, ranges, table
 from trimtab.simulation.packet import tables
-from trimtab.simulation.packet.controls import CONTROLS
+from trimtab.simulation.packet.controls import CONTROLS, NUMBERS
 from trimtab.simulation.packet.links import lay_links
 from trimtab.simulation.packet.paths import find_paths, round_trips
 from trimtab.simulation.packet.settings import PacketSettings
@@ -80,7 +80,7 @@ def lay_out(scenario: RoutedPrograms, lanes: Lanes, settings: PacketSettings, sh
         tables.SETTINGS,
         1,
         **given,
-        control=control.number,
+        control=NUMBERS[settings.congestion_control],
         header=tables.HEADER_BYTES + control.header_bytes,
         ack_size=tables.ACK_BYTES + control.ack_bytes,
         telemetry=control.telemetry,

@@ -160,7 +160,7 @@ def acknowledge(net: Network, number: int, now: int) -> None:
         _go_back(net, packet.subject, flow.acked)
     if flow.timer_at <= now:
         controls.on_timer(net, packet.subject, now)
-    controls.on_ack(net, number, now)
+    controls.on_ack(flow.control, net, number, now)
 
 
 @kernel_inlined

@@ -3,11 +3,13 @@
 import numpy as np
 
 from trimtab.common.compiled import kernel_inlined, kernel_unmanaged
-from trimtab.simulation.packet.tables import NEVER
+from trimtab.simulation.packet.tables import NEVER, Network
 
 
 @kernel_inlined
-def on_ack(flow: np.record, ack: np.record, settings: np.record, now: int) -> None:
+def on_ack(net: Network, number: int, now: int) -> None:
+    ack, settings = net.events[number], net.settings[0]
+    flow = net.flows[ack.subject]
     if not ack.marked:
         return
     if flow.reacting:
@@ -22,8 +24,13 @@ def on_ack(flow: np.record, ack: np.record, settings: np.record, now: int) -> No
         flow.timer_at = min(flow.cut_at, flow.raise_at)
 
 
+@kernel_inlined
+def on_timer(net: Network, number: int, now: int) -> None:
+    _catch_up(net.flows[number], net.settings[0], now)
+
+
 @kernel_unmanaged
-def on_timer(flow: np.record, settings: np.record, now: int) -> None:
+def _catch_up(flow: np.record, settings: np.record, now: int) -> None:
     while flow.timer_at <= now:
         if flow.cut_at <= flow.raise_at:
             _age_alpha(flow, settings, flow.cut_at)

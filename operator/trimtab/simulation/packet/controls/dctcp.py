@@ -1,12 +1,13 @@
 """DCTCP (RFC 8257) on a rate: at most once a round trip, a mark cuts it by half the share of marked packets."""
 
-import numpy as np
-
 from trimtab.common.compiled import kernel_inlined
+from trimtab.simulation.packet.tables import Network
 
 
 @kernel_inlined
-def on_ack(flow: np.record, ack: np.record, settings: np.record) -> None:
+def on_ack(net: Network, number: int, now: int) -> None:
+    ack, settings = net.events[number], net.settings[0]
+    flow = net.flows[ack.subject]
     flow.acks += 1
     flow.marks += ack.marked
     new_round = flow.acked > flow.round_ends

@@ -7,7 +7,7 @@ from trimtab.simulation.packet.tables import Network
 
 
 @kernel_inlined
-def on_ack(net: Network, number: int) -> None:
+def on_ack(net: Network, number: int, now: int) -> None:
     ack, settings = net.events[number], net.settings[0]
     flow = net.flows[ack.subject]
     new_round = flow.acked > flow.round_ends

@@ -1,8 +1,7 @@
 """TIMELY: once a round trip, the sender follows the gradient of its delay. The constants are SimAI's."""
 
-import numpy as np
-
 from trimtab.common.compiled import kernel_inlined
+from trimtab.simulation.packet.tables import Network
 
 _NEWEST_WEIGHT = 0.875
 _DECREASE = 0.8
@@ -11,7 +10,8 @@ _ROUNDS_BEFORE_HYPER = 5
 
 
 @kernel_inlined
-def on_ack(flow: np.record, settings: np.record) -> None:
+def on_ack(net: Network, number: int, now: int) -> None:
+    flow, settings = net.flows[net.events[number].subject], net.settings[0]
     if flow.acked <= flow.round_ends:
         return
     if flow.reacting:
