@@ -1,4 +1,7 @@
-"""Which resource to look at next. A resource is never in two threads at once, and wake-ups for it merge."""
+"""Which resource to look at next. A resource is never in two threads at once, and wake-ups for it merge.
+
+Kinds take turns, so that a crowd of one kind holds up no other.
+"""
 
 import threading
 import time
@@ -11,6 +14,7 @@ class Queue:
         self._changed = threading.Condition()
         self._due: dict[Key, float] = {}
         self._started: dict[Key, float] = {}
+        self._last_turns: dict[str, float] = {}
         self._closed = False
 
     def add(self, key: Key, delay: float = 0) -> None:
@@ -25,14 +29,14 @@ class Queue:
         with self._changed:
             while True:
                 free = () if self._closed else self._due.keys() - self._started.keys()
-                key = min(free, key=self._due.__getitem__, default=None)
-                wait = None if key is None else self._due[key] - time.monotonic()
-                if key is not None and wait is not None and wait <= 0:
+                now = time.monotonic()
+                if due := [key for key in free if self._due[key] <= now]:
+                    key = min(due, key=lambda key: (self._last_turns.get(key.kind, 0), self._due[key]))
                     del self._due[key]
-                    self._started[key] = time.monotonic()
+                    self._started[key] = self._last_turns[key.kind] = now
                     self._changed.notify()  # another thread takes over the wait for the next one
                     return key
-                self._changed.wait(wait)
+                self._changed.wait(min((self._due[key] - now for key in free), default=None))
 
     def finish(self, key: Key) -> None:
         with self._changed:

@@ -3,7 +3,7 @@
 import queue
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,6 +32,24 @@ class Computation:
     process: WorkerProcess | None = None
 
 
+class Backlog(queue.Queue[Computation]):
+    """Kinds take turns, so that a crowd of one kind holds up no other. Within a kind, the first in is the first out."""
+
+    def _init(self, maxsize: int) -> None:
+        self._by_kind: dict[str, deque[Computation]] = {}
+
+    def _qsize(self) -> int:
+        return sum(map(len, self._by_kind.values()))
+
+    def _put(self, item: Computation) -> None:
+        self._by_kind.setdefault(item.key.kind, deque()).append(item)
+
+    def _get(self) -> Computation:
+        kind = next(kind for kind, waiting in self._by_kind.items() if waiting)
+        self._by_kind[kind] = self._by_kind.pop(kind)  # to the back
+        return self._by_kind[kind].popleft()
+
+
 class Workers:
     """`count` processes for any task, and one more for quick tasks, which thus never wait behind a long one."""
 
@@ -40,8 +58,7 @@ class Workers:
         self._lock = threading.Lock()
         self._work: dict[Key, Computation] = {}
         self._crashes: Counter[Key] = Counter()
-        self._quick: queue.SimpleQueue[Computation] = queue.SimpleQueue()
-        self._long: queue.SimpleQueue[Computation] = queue.SimpleQueue()
+        self._quick, self._long = Backlog(), Backlog()
         for lane in [self._quick, *[self._long] * count]:
             threading.Thread(target=self._feed, args=(lane,), daemon=True).start()
 
@@ -63,7 +80,7 @@ class Workers:
                 if work.process:
                     work.process.kill()
 
-    def _feed(self, lane: queue.SimpleQueue[Computation]) -> None:
+    def _feed(self, lane: Backlog) -> None:
         while True:
             work = lane.get()
             try:
@@ -72,7 +89,7 @@ class Workers:
             except OSError as error:
                 self._conclude(work, TrimtabError(f"Cannot start a worker process: {error}"))
 
-    def _use_one_process(self, work: Computation, lane: queue.SimpleQueue[Computation]) -> None:
+    def _use_one_process(self, work: Computation, lane: Backlog) -> None:
         """Run tasks in one process until it dies, or has been idle so long that its memory is better given back."""
         with WorkerProcess() as process, suppress(queue.Empty):
             while self._run(work, process):
