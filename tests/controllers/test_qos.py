@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -127,6 +128,29 @@ def test_a_policy_is_planned_again_when_a_neighbour_comes_and_goes(cluster):
     cluster.status(KIND, "first", where=sees("second"))
     cluster.delete(KIND, "second")
     cluster.status(KIND, "first", where=sees())
+
+
+def test_a_plan_of_the_first_release_stays_beside_other_policies_until_it_is_edited(cluster, operator):
+    stored = json.loads((Path(__file__).parents[1] / "data/stored/v1/cluster.json").read_text())
+    [old] = [one for one in stored["resources"] if one["kind"] == KIND]
+    [config_map] = [one for one in stored["configMaps"] if one["metadata"]["name"] == "q-qos"]
+    operator.kill()
+    for name in ("first", "second"):
+        metadata = config_map["metadata"] | {"namespace": cluster.name, "name": f"{name}-qos"}
+        metadata["labels"] = metadata["labels"] | {"trimtab.dev/owner-name": name}
+        cluster.client.create(CONFIG_MAP, config_map | {"metadata": metadata})
+        cluster.create(KIND, name, spec=old["spec"])
+        cluster.change(KIND, name, {"/status": old["status"]}, "status")
+    operator.start()
+    for name in ("first", "second"):
+        cluster.request(KIND, name, "1")
+        assert cluster.status(KIND, name)["summary"]["hash"] == old["status"]["summary"]["hash"]
+    assert operator.tasks_done() == 0
+
+    cluster.change(KIND, "first", {"/spec/training/sequenceLength": 2048})
+    assert [job["name"] for job in cluster.status(KIND, "first")["summary"]["prediction"]["jobs"]] == ["main", "second"]
+    assert not cluster.status(KIND, "second")["summary"]["prediction"].get("jobs")
+    assert operator.tasks_done() == 1
 
 
 def test_a_crowded_fabric_takes_a_few_passes_for_each_policy(cluster, operator):

@@ -34,16 +34,12 @@ class QoSController(Controller[QoSPolicy]):
         if fabric is None:
             return results.reconcile(context, start_job=None, quick=policy.spec.training is None)
         self._check_fabric(context, fabric)
-        # A plan from before neighbours were seen stays as it is until something else has it made again.
-        prediction = policy.status.summary and policy.status.summary.prediction
-        neighbours = [] if prediction and not prediction.jobs else self._fabrics.neighbours(policy, fabric)
+        neighbours = [] if _keeps_a_plan_made_alone(context) else self._fabrics.neighbours(policy, fabric)
         context.resource, warnings = with_neighbours(policy, neighbours)
         try:
             verdict = results.reconcile(context, start_job=None, quick=policy.spec.training is None)
         finally:
             context.resource = context.resource.model_copy(update={"spec": policy.spec})
-        if prediction and not prediction.jobs and context.resource.status.summary != policy.status.summary:
-            context.come_back_in(0)
         if outdated := self._fabrics.outdated(policy, fabric):
             warning = (
                 f"The ConfigMaps of {', '.join(outdated[:10])} still hold a switch table that contradicts this one; "
@@ -82,13 +78,20 @@ class QoSController(Controller[QoSPolicy]):
                 yield "trimtab_qos_iteration_seconds", {"lanes": "none"}, prediction.no_qos_seconds
 
     def saved(self, key: Key, resource: QoSPolicy | None, verdict: Verdict) -> None:
-        self._fabrics.note(key, resource, verdict.reason if verdict.state == "stalled" else None)
+        stall = verdict.reason if verdict.state == "stalled" else None
+        self._fabrics.note(key, resource, stall, at_work=verdict.state in ("working", "retrying"))
 
     def deleted(self, key: Key) -> None:
         self._fabrics.note(key, None)
 
 
 CONTROLLER = QoSController
+
+
+def _keeps_a_plan_made_alone(context: ReconcileContext[QoSPolicy]) -> bool:
+    """A plan with no `jobs` is from a release that saw no neighbours. It stays until its own inputs change."""
+    summary = context.resource.status.summary
+    return bool(summary and summary.prediction and not summary.prediction.jobs) and results.is_current(context)
 
 
 def _policies(context: ReconcileContext[QoSPolicy], fabric: str) -> Iterator[QoSPolicy]:

@@ -29,9 +29,14 @@ class Member(NamedTuple):
     published: Rows
     allowed: bool
     refused: bool
-    sound: bool
-    """Its spec names this fabric, and nothing in that spec has stalled it."""
+    is_neighbour: bool
+    """Its spec names this fabric and has a job, and it is not stalled."""
     policy: QoSPolicy
+
+    @property
+    def seniority(self) -> tuple[datetime | None, str]:
+        """The order among neighbours, which publishing must not change."""
+        return self.policy.metadata.creation_timestamp, name_of(self.policy)
 
     @property
     def claim(self) -> Claim:
@@ -44,6 +49,8 @@ class _Fabric:
         self.alike = defaultdict[tuple[bool, Rows, Rows], dict[Key, Member]](dict)
         """By whether they are allowed, and by their two tables. There are few such groups, however many members."""
         self.with_jobs: dict[Key, Member] = {}
+        self.is_listed = False
+        """Until then, it lacks the policies that have had no pass since the operator started."""
 
     def replace(self, key: Key, member: Member | None) -> None:
         if before := self.members.pop(key, None):
@@ -53,7 +60,7 @@ class _Fabric:
             self.with_jobs.pop(key, None)
         if member:
             self.members[key] = self.alike[member.allowed, member.wanted, member.published][key] = member
-            if member.policy.spec.training and member.allowed and not member.refused and member.sound:
+            if member.is_neighbour:
                 self.with_jobs[key] = member
 
     def leaders(self) -> list[Member]:
@@ -71,7 +78,7 @@ class _Fabric:
 
     def oldest_jobs(self) -> list[Member]:
         """Enough for any member to find its neighbours among them, and to know whether there are more."""
-        return sorted(self.with_jobs.values(), key=lambda member: member.age[::2])[: MAX_POLICIES + 2]
+        return sorted(self.with_jobs.values(), key=lambda member: member.seniority)[: MAX_POLICIES + 2]
 
 
 class Fabrics:
@@ -83,12 +90,18 @@ class Fabrics:
         self._fabrics = defaultdict[str, _Fabric](_Fabric)
         self._joined: dict[Key, set[str]] = {}
 
-    def note(self, key: Key, policy: QoSPolicy | None, stall: str | None = None) -> None:
-        """`policy` is None if it is gone or not valid; `stall` is the reason why it is stalled, if it is."""
+    def note(self, key: Key, policy: QoSPolicy | None, stall: str | None = None, *, at_work: bool = False) -> None:
+        """`policy` is None if it is gone or not valid; `stall` is the reason why it is stalled, if it is.
+
+        A stalled policy that is `at_work` on another try is no neighbour until that succeeds. Otherwise two that always
+        fail would change each other's inputs with each try, for ever.
+        """
         names = _fabrics_of(policy) if policy else set()
         with self._lock:
             for name in names | self._joined.pop(key, set()):
                 member = self._member(policy, name, stall) if policy and name in names else None
+                if member and at_work and (before := self._fabrics[name].members.get(key)) and not before.is_neighbour:
+                    member = member._replace(is_neighbour=False)
                 self._update(self._fabrics[name], key, member)
                 if not self._fabrics[name].members:
                     del self._fabrics[name]
@@ -108,11 +121,12 @@ class Fabrics:
         with self._lock:
             fabric = self._fabrics[name]
             is_new = all(published != own.wanted for _, _, published in fabric.alike)
-            if not fabric.members or (is_new and not self._refusal(own, fabric)):
+            if not fabric.is_listed or (is_new and not self._refusal(own, fabric)):
                 for other in listed():
                     known = fabric.members.get(Key.of(other))
                     if not known or (known.policy.metadata.generation or 0) < (other.metadata.generation or 0):
                         self.note(Key.of(other), other, _stall_of(other))
+                fabric.is_listed = True
             return self._refusal(own, self._fabrics[name])
 
     def outdated(self, policy: QoSPolicy, name: str) -> list[str]:
@@ -126,11 +140,11 @@ class Fabrics:
         """The oldest other policies that have a job."""
         with self._lock:
             members = self._fabrics[name].oldest_jobs()
-        age = (policy.metadata.creation_timestamp, name_of(policy))
+        own = self._member(policy, name, None).seniority
         return [
-            OtherPolicy(member.policy, _levels(member) if member.age[::2] < age else None)
+            OtherPolicy(member.policy, _levels(member) if member.seniority < own else None)
             for member in members
-            if member.age[::2] != age
+            if member.seniority != own
         ]
 
     def _refusal(self, own: Member, fabric: _Fabric) -> str | None:
@@ -144,7 +158,9 @@ class Fabrics:
         published = (
             {one.published for one in (before, member) if one} if _published(before) != _published(member) else set()
         )
-        woken = set(fabric.with_jobs) if jobs != _seen_by_neighbours(fabric) else set()
+        woken: set[Key] = set()
+        if jobs != _seen_by_neighbours(fabric):
+            woken = {other for other, theirs in fabric.members.items() if theirs.policy.spec.training}
         for (_, wanted, _), group in fabric.alike.items():
             if any(clashes(wanted, table) for table in held):
                 woken |= group.keys()
@@ -160,11 +176,10 @@ class Fabrics:
         wanted: Rows = ()
         with suppress(InputError):  # a broken policy keeps nobody out, and its own pass reports it
             wanted = tuple(table_of(policy.spec)) if sound else ()
-        age, allowed = (
-            (policy.metadata.creation_timestamp, not published, name_of(policy)),
-            self.may_name(policy, fabric),
-        )
-        return Member(age, wanted, published, allowed, stall == Reason.FABRIC_CONFLICT, sound, policy)
+        age = (policy.metadata.creation_timestamp, not published, name_of(policy))
+        allowed = self.may_name(policy, fabric)
+        is_neighbour = sound and allowed and stall is None and policy.spec.training is not None
+        return Member(age, wanted, published, allowed, stall == Reason.FABRIC_CONFLICT, is_neighbour, policy)
 
 
 def _fabrics_of(policy: QoSPolicy) -> set[str]:

@@ -31,7 +31,11 @@ def with_neighbours(policy: QoSPolicy, oldest_first: Iterable[OtherPolicy]) -> t
     jobs, warnings = list(shared.jobs), []
     for count, (other, levels) in enumerate(one for one in oldest_first if one.policy.spec.training):
         if count == MAX_POLICIES or len(jobs) == MAX_OTHER_JOBS:
-            warnings.append(f"The plan sees only the oldest {count} of the other jobs of fabric {spec.fabric}.")
+            warnings.append(
+                f"The plan does not see QoSPolicy {name_of(other)} or any newer one of fabric {spec.fabric}: it looks "
+                f"at the {MAX_POLICIES} oldest others, and at {MAX_OTHER_JOBS} jobs in all. "
+                "Add those that matter to network.jobs."
+            )
             break
         if obstacle := _obstacle(policy, other):
             warnings.append(f"The plan does not see QoSPolicy {name_of(other)}, {obstacle}; add it to network.jobs.")

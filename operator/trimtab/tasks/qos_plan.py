@@ -28,19 +28,28 @@ _NO_FLAGS = "has no --aiqos, so do not give it AIQOS_ARGS; the node settings and
 
 def plan(spec: QoSSpec, table: Table, roce: bool, simulator: Simulator) -> tuple[Levels, Prediction, tuple[str, ...]]:
     """Returns the job's levels, what they do to it and to its neighbours, and warnings."""
-    assert spec.training
-    described = simulator.resolve(spec.training, simulator.devices)
-    layers, listed = partition(described), (spec.network or SharedFabric()).jobs
-    iteration, memory = build_iteration(described, layers), stage_memory(described, layers)
-    warnings = [*described.warnings, *misfit(described.training, memory, simulator.hardware.memory_bytes)]
-    warnings += _about_the_framework(spec, described, simulator)
+    listed = (spec.network or SharedFabric()).jobs
     try:
-        job = _beside(listed, iteration, spec, table, simulator)
+        return _plan_beside(listed, spec, table, roce, simulator)
     except InputError as error:
         if not (policies := [other.policy for other in listed if other.policy]):
             raise
-        job = _beside([other for other in listed if not other.policy], iteration, spec, table, simulator)
-        warnings.append(f"The plan does not see QoSPolicy {', '.join(policies)}. {error}")
+        # Another policy never stalls this one. If the fault is its own, this raises it again.
+        own = [other for other in listed if not other.policy]
+        levels, prediction, warnings = _plan_beside(own, spec, table, roce, simulator)
+        return levels, prediction, (*warnings, f"The plan does not see QoSPolicy {', '.join(policies)}. {error}")
+
+
+def _plan_beside(
+    others: Sequence[NeighbourJob], spec: QoSSpec, table: Table, roce: bool, simulator: Simulator
+) -> tuple[Levels, Prediction, tuple[str, ...]]:
+    assert spec.training
+    described = simulator.resolve(spec.training, simulator.devices)
+    layers = partition(described)
+    iteration, memory = build_iteration(described, layers), stage_memory(described, layers)
+    warnings = [*described.warnings, *misfit(described.training, memory, simulator.hardware.memory_bytes)]
+    warnings += _about_the_framework(spec, described, simulator)
+    job = _beside(others, iteration, spec, table, simulator)
 
     levels, lanes = expand(spec.priorities), partial(lanes_of, table=table, roce=roce)
     search = LaneSearch(job, levels, lanes) if spec.is_planned else None

@@ -15,6 +15,7 @@ from trimtab.kube.records import Record
 from trimtab.tasks.dispatch import Files, Task
 from trimtab.tasks.task import brief
 
+_JOB_OPTIONS = {"job": True}
 _NO_NODE = "Computed in the operator, which was started without --job-image."
 
 
@@ -43,7 +44,7 @@ def reconcile(
     stored, record = _intact(found) if found else ({}, None)
     if not (record and runs_once and resource.status.summary and record.request == context.request_token):
         files = config_maps.read_inputs(context.client, resource)
-        inputs = compute.digest_of_inputs(context, files, ignoring={"job": True})
+        inputs = compute.digest_of_inputs(context, files, ignoring=_JOB_OPTIONS)
         if as_of:
             inputs = compute.digest(inputs, as_of.timestamp())
         if not record or record.inputs != inputs:
@@ -61,6 +62,14 @@ def reconcile(
         left_out=record.left_out or None,
     )
     return ready(summary.headline())
+
+
+def is_current(context: ReconcileContext[Any]) -> bool:
+    """Whether the ConfigMap holds the result, untouched, for the present inputs."""
+    found = config_maps.read_own(context.client, context.key, context.resource.output_name)
+    record = _intact(found)[1] if found else None
+    files = config_maps.read_inputs(context.client, context.resource)
+    return record is not None and record.inputs == compute.digest_of_inputs(context, files, ignoring=_JOB_OPTIONS)
 
 
 def _intact(config_map: Object) -> tuple[Files, ResultRecord | None]:
