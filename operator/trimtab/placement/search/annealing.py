@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trimtab.common.compiled import inner_kernel
 from trimtab.placement.parameters import Cooling
 from trimtab.placement.problem import Ints
-from trimtab.placement.search.layer import ANY_NODE, EVEN, Float32s, LayerProblem, inner_kernel
+from trimtab.placement.search.layer import ANY_NODE, EVEN, Float32s, LayerProblem
 from trimtab.placement.search.neighbourhood import (
     copy_slots,
     exchange_devices,

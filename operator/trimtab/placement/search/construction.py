@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.common.compiled import kernel
+from trimtab.common.compiled import inner_kernel, kernel
 from trimtab.common.errors import InputError
 from trimtab.placement.problem import EMPTY, Floats, Ints
-from trimtab.placement.search.layer import ANY_NODE, LayerProblem, inner_kernel
+from trimtab.placement.search.layer import ANY_NODE, LayerProblem
 from trimtab.placement.search.replicas import wants_own_node
 
 

@@ -1,26 +1,18 @@
 """One layer's problem, in the form that compiled code reads."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from trimtab.placement.problem import Ints
 
 Float32s = NDArray[np.float32]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 ANY_NODE = -1
 """The pinned node of an expert that any node may hold."""
 
 EVEN, MODULO, NEAREST = range(3)
-
-
-def inner_kernel(function: Function) -> Function:
-    """A kernel that allocates nothing, and so need not count references to the many arrays that it is passed."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
 
 
 class TrafficModel(NamedTuple):

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from trimtab.common.compiled import inner_kernel
 from trimtab.placement.problem import Ints
-from trimtab.placement.search.layer import ANY_NODE, EVEN, LayerProblem, inner_kernel
+from trimtab.placement.search.layer import ANY_NODE, EVEN, LayerProblem
 from trimtab.placement.search.replicas import holders_on_node, wants_own_node
 from trimtab.placement.search.state import SearchState
 

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from trimtab.common.compiled import inner_kernel
 from trimtab.placement.parameters import SolverParameters
 from trimtab.placement.problem import Ints, Problem
-from trimtab.placement.search.layer import ANY_NODE, EVEN, MODULO, NEAREST, LayerProblem, ReplicaRule, inner_kernel
+from trimtab.placement.search.layer import ANY_NODE, EVEN, MODULO, NEAREST, LayerProblem, ReplicaRule
 
 Holders = NDArray[np.uint8]
 """Whether each device holds one expert [devices]."""

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from trimtab.common.compiled import inner_kernel
 from trimtab.placement.problem import EMPTY, Ints
-from trimtab.placement.search.layer import Float32s, LayerProblem, inner_kernel
+from trimtab.placement.search.layer import Float32s, LayerProblem
 from trimtab.placement.search.replicas import replica_share
 
 LANES = 16  # rows of slots are padded, so that vector loops have no scalar tail
