@@ -8,7 +8,7 @@ from pathlib import Path
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from trimtab.api.placement.spec import Phase
+from trimtab.api.placement.spec import Engine, Phase
 from trimtab.api.placement.summary import revision_of
 from trimtab.hotness.collector.delivery import startup_table
 from trimtab.hotness.collector.payload import MAX_PROBLEM_LENGTH, EngineReport, InstancePayload
@@ -108,7 +108,7 @@ class PluginSource(Source):
         report, run = self._engine_report(self.report), self._run
         if run is None:
             return InstancePayload(report)
-        if windows := run.recent.since(since):
+        if (windows := run.recent.since(since)) and report.engine == Engine.SGLANG:
             windows = windows._replace(counts=counted_once(Hotness(windows.counts), "").counts)
         observed = imbalance_of([window for window in run.balance.windows if window.end >= since])
         timeline = run.balance.timeline(None if report.moving else run.layout, run.changed_at or 0)

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
 from trimtab.api.base import Model
-from trimtab.api.placement.spec import MAX_DEVICES
+from trimtab.api.placement.spec import MAX_DEVICES, Engine
 from trimtab.api.placement.summary import Revision
 from trimtab.common.errors import InputError
 from trimtab.common.reading import read_json, refuse_newer
@@ -160,4 +160,4 @@ def _read_folder(folder: Path, paths: list[Path]) -> Hotness:
         )
     if report.draft_startup_map:
         hotness = hotness.warned(f"{folder} also counts a draft model's experts, which were left out.")
-    return counted_once(hotness, folder)
+    return counted_once(hotness, folder) if report.engine == Engine.SGLANG else hotness
