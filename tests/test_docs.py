@@ -66,7 +66,8 @@ def test_the_api_server_accepts_the_manifests_and_those_that_need_no_input_run(d
         (file := tmp_path / "manifest.yaml").write_text(yaml.safe_dump(document))
         demo_plane.kubectl("--namespace=kube-public", "create", "--dry-run=server", "-f", str(file))
         resource = parse_resource(document, file)
-        if not resource.config_map_names() + resource.claim_names():
+        follows_traffic = "collectors" in document["spec"].get("hotness", {})
+        if not (resource.config_map_names() or resource.claim_names() or follows_traffic):
             assert (done := trimtab("run", "-f", file)).exit_code == 0, done.stderr
 
 

@@ -7,7 +7,7 @@ import yaml
 
 from tests.controllers.placements import TABLE, XP, spec, traffic
 from trimtab.api.config_map import content
-from trimtab.cli.main import COMMANDS
+from trimtab.cli.main import main
 
 TRAFFIC = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "traffic"}} | content(traffic())
 
@@ -81,6 +81,6 @@ def test_help_imports_nothing_heavy():
     assert [name for name in ("numpy", "pydantic", "kubernetes") if name in imports.stderr] == []
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", main.list_commands(None))
 def test_every_command_has_help(trimtab, command):
     assert f" {command} [OPTIONS]" in trimtab(command, "--help").stdout
