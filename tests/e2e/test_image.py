@@ -11,10 +11,10 @@ def test_every_kernel_is_compiled_into_the_image(tenant):
     kernels = {
         f"{path.stem}.{name}"
         for path in (ROOT / "operator").rglob("*.py")
-        for name in re.findall(r"^@kernel\ndef (\w+)", path.read_text(), re.MULTILINE)
+        for name in re.findall(r"^@(?:inner_)?kernel\ndef (\w+)", path.read_text(), re.MULTILINE)
     }
     listing = tenant.run_pod({"command": ["find", "/opt/trimtab/kernels", "-name", "*.nbc"]})
-    assert set(re.findall(r"/([\w.]+)-\d+\.py", listing)) == kernels != set()
+    assert set(re.findall(r"/([\w.]+)_[0-9a-f]{12}-\d+\.py", listing)) == kernels != set()
 
 
 def test_any_user_loads_the_kernels_from_a_read_only_root(tenant):
