@@ -118,6 +118,19 @@ def test_a_broken_workload_that_has_nothing_to_do_with_the_placement_is_left_alo
     assert check({"kind": "StatefulSet", "metadata": {"name": "b"}, "spec": {}}).exit_code == 0
 
 
+@pytest.mark.parametrize(
+    ("metadata", "message"),
+    [
+        ({"name": None}, "no text as its metadata.name"),
+        ({"name": "b", "labels": ["p"]}, "metadata.labels must map names to text"),
+        ({"name": "b", "labels": {"trimtab.dev/placement": 7}}, "quote any number"),
+    ],
+)
+def test_metadata_that_kubernetes_would_refuse_gets_one_message(check, metadata, message):
+    done = check({"kind": "StatefulSet", "metadata": metadata, "spec": {}})
+    assert (done.exit_code, message in done.stderr) == (2, True)
+
+
 def test_a_workload_that_is_not_valid_gets_one_message(check):
     broken = {"kind": "StatefulSet", "metadata": {"name": "b", "labels": {"trimtab.dev/placement": "p"}}, "spec": {}}
     done = check(broken)

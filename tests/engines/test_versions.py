@@ -34,6 +34,13 @@ def npz(**arrays):
     return file.getvalue()
 
 
+def npz_with_header(header):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("phys2log.npy", b"\x93NUMPY\x01\x00" + len(header).to_bytes(2, "little") + header)
+    return file.getvalue()
+
+
 def test_vllm_ascend_gets_a_snapshot_from_0_35_on(place):
     result = place(**NEW_ASCEND, draftLayers=1)
     snapshot = json.loads(result.files["expert_map.json"])
@@ -186,6 +193,7 @@ def snapshot(target=None, **keys):
     ("content", "options", "message"),
     [
         (npz()[:-30], "", "not a whole .npz"),
+        (npz_with_header(b"{'shape': (2, "), "", "damaged array header"),
         (npz(phys2log=[[0.0, 1.0]]), "", "needs whole numbers"),
         (npz(phys2log=np.zeros((1 << 40, 0), int)), "", "needs whole numbers"),
         (npz(layer_ids=[3, 3]), "", "a whole number of its own"),

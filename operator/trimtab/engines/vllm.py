@@ -2,6 +2,8 @@
 
 import io
 import math
+import tokenize
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -157,8 +159,11 @@ def redundant_experts(launch: EngineLaunch) -> Iterator[Fact]:
 
 def _read_array(archive: zipfile.ZipFile, name: str, source: object) -> Any:
     check_limit(archive.getinfo(f"{name}.npy").file_size // 8, MAX_TABLE_SLOTS, "slots", source)
-    with archive.open(f"{name}.npy") as member:
-        array = np.lib.format.read_array(member, allow_pickle=False)
+    try:
+        with archive.open(f"{name}.npy") as member, warnings.catch_warnings(action="ignore"):
+            array = np.lib.format.read_array(member, allow_pickle=False)
+    except (TypeError, SyntaxError, OverflowError, tokenize.TokenError) as error:  # numpy parses the header as Python
+        raise InputError(f"{source}: {name} has a damaged array header; copy or make the file again.") from error
     if array.dtype.kind not in "iu" or array.ndim > 2 or not array.size:
         raise InputError(f"{source}: {name} is {array.dtype} of shape {array.shape}; vLLM needs whole numbers there.")
     check_limit(array.size, MAX_TABLE_SLOTS, "slots", source)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from trimtab.api.base import GROUP
 from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.api.placement.summary import TableLayout
 from trimtab.common.errors import InputError
@@ -39,12 +40,26 @@ def check_manifests(manifests: Manifests) -> Iterator[WorkloadFit]:
         ]
         known = _pinned_layout(placement, documents)
         for found in (_without_nulls(each) for each in documents if each["kind"] in ADAPTERS):
+            _check_metadata(found)
             for workload, serving in _roles(placement, found, config_maps):
                 yield WorkloadFit(placement.name, str(workload), _check(placement, known, workload, serving))
 
 
 def _namespace(document: Object) -> str:
     return str(document["metadata"].get("namespace") or "default")
+
+
+def _check_metadata(found: Object) -> None:
+    """Check what says whose workload it is, as the API server would."""
+    metadata = found["metadata"]
+    if not isinstance(metadata.get("name"), str):
+        raise InputError(f"A {found['kind']} has no text as its metadata.name; give it a name.")
+    for field in ("labels", "annotations"):
+        values = metadata.get(field, {})
+        if not isinstance(values, dict) or any(GROUP in str(key) and type(values[key]) is not str for key in values):
+            raise InputError(
+                f"{found['kind']} {metadata['name']}: metadata.{field} must map names to text; quote any number."
+            )
 
 
 def _pinned_layout(placement: ExpertPlacement, documents: list[Object]) -> TableLayout | None:

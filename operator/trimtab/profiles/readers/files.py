@@ -1,6 +1,7 @@
 """Opens profiler files, gzipped or not, and turns what goes wrong in them into one message."""
 
 import gzip
+import io
 import sqlite3
 import zlib
 from collections.abc import Iterator
@@ -81,11 +82,13 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def load_text(path: Path) -> str:
+    held = io.BytesIO()
     with reading(path), open_plain(path) as file:
-        raw = file.read(MAX_FILE_BYTES + 1)
-    if len(raw) > MAX_FILE_BYTES:
+        while held.tell() <= MAX_FILE_BYTES and (block := file.read(1 << 20)):  # one large read would reserve it all
+            held.write(block)
+    if held.tell() > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB; profile fewer steps.")
-    return decode(raw, path)
+    return decode(held.getvalue(), path)
 
 
 def load_json(path: Path) -> Any:
