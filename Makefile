@@ -3,9 +3,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 ENGINES := .venv-engines
+SEED ?= 0
+RUNS ?= 200
 BENCHMARKS := $(filter-out support,$(basename $(notdir $(shell grep -l '^if __name__' benchmarks/*.py))))
 
-.PHONY: help install demo test lint engines e2e bench generate constraints
+.PHONY: help install demo test lint fuzz engines e2e bench generate constraints
 
 help: ## List the targets
 	@grep -E '^[a-z0-9]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 14
@@ -33,6 +35,9 @@ lint: install ## Only lint, types and layers
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+fuzz: install ## Give each parser RUNS damaged files, made from SEED; ONLY="flows kineto" picks some
+	PYTHONPATH=plugin OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.fuzz --seed $(SEED) --runs $(RUNS) $(ONLY)
 
 engines: install $(ENGINES)/installed ## The plugin and the tables against the engines' own code, on the CPU
 	PYTHONDONTWRITEBYTECODE= $(ENGINES)/bin/pytest tests/real_engines

@@ -149,6 +149,22 @@ def write_recorder_dump(path, counts):
     return write_pt(path, opcodes, counts.astype("<i4").tobytes())
 
 
+def write_statistics(folder, by_rank, first_layer=3):
+    """`by_rank[ranks, iterations, layers, columns]`, as safetensors with their keys sorted as text."""
+    folder.mkdir(exist_ok=True)
+    (folder / "meta_info.json").write_text(json.dumps({"num_experts": by_rank.shape[3], "num_experts_per_token": 2}))
+    for rank, counts in enumerate(by_rank):
+        tensors = {f"{98 + at}_{first_layer + layer}": counts[at, layer] for at, layer in np.ndindex(counts.shape[:2])}
+        size, keys = 8 * counts.shape[2], sorted(tensors)
+        header = {
+            key: {"dtype": "I64", "shape": [counts.shape[2]], "data_offsets": [size * place, size * (place + 1)]}
+            for place, key in enumerate(keys)
+        }
+        head, body = json.dumps(header).encode(), b"".join(tensors[key].astype("<i8").tobytes() for key in keys)
+        (folder / f"rank{rank}.safetensors").write_bytes(len(head).to_bytes(8, "little") + head + body)
+    return folder
+
+
 def answer(collector, since=0):
     collector.poll()
     return payload.encode(collector.payload(Phase.DECODE, since))

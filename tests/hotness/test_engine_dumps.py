@@ -1,4 +1,3 @@
-import json
 import re
 
 import numpy as np
@@ -11,28 +10,13 @@ from tests.hotness.builders import (
     shuffled_slots,
     table_bytes,
     traffic,
+    write_statistics,
 )
 from trimtab.common.errors import InputError
 from trimtab.hotness.dumps import read
 
 SPREADSHEETS = SAMPLES.parent / "spreadsheets"
 AMBIGUOUS = {"missing-layer.csv": "has no layer 2", "one-based-head.csv": "may be a header or a layer"}
-
-
-def write_statistics(folder, by_rank, first_layer=3):
-    """`by_rank[ranks, iterations, layers, columns]`, as safetensors with their keys sorted as text."""
-    folder.mkdir(exist_ok=True)
-    (folder / "meta_info.json").write_text(json.dumps({"num_experts": by_rank.shape[3], "num_experts_per_token": 2}))
-    for rank, counts in enumerate(by_rank):
-        tensors = {f"{98 + at}_{first_layer + layer}": counts[at, layer] for at, layer in np.ndindex(counts.shape[:2])}
-        size, keys = 8 * counts.shape[2], sorted(tensors)
-        header = {
-            key: {"dtype": "I64", "shape": [counts.shape[2]], "data_offsets": [size * place, size * (place + 1)]}
-            for place, key in enumerate(keys)
-        }
-        head, body = json.dumps(header).encode(), b"".join(tensors[key].astype("<i8").tobytes() for key in keys)
-        (folder / f"rank{rank}.safetensors").write_bytes(len(head).to_bytes(8, "little") + head + body)
-    return folder
 
 
 def ranks_of(**shape):

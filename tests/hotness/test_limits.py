@@ -1,19 +1,13 @@
-"""Small files that claim or unpack to a lot, and files damaged at random."""
+"""Small files that claim or unpack to a lot."""
 
-import io
 import pickle
-import random
 import zipfile
 import zlib
-from contextlib import suppress
 
 import numpy as np
-import pytest
 
-from tests.hotness.builders import SAMPLES, tensor, write_pt
+from tests.hotness.builders import tensor, write_pt
 from tests.support import run_capped
-from trimtab.common.errors import InputError
-from trimtab.hotness.dumps import read
 
 READ_EACH = """
 import sys
@@ -76,44 +70,3 @@ def test_a_small_pickle_that_asks_for_much_work_is_refused_under_a_cap(tmp_path)
     lines = run_capped(tmp_path, code=READ_EACH, mebibytes=500, cpu_seconds=30).stdout.splitlines()
     for line, reason in zip(lines, ["is not expert ids", "50,000 passes", "4,000,000 pickle opcodes"], strict=True):
         assert reason in line
-
-
-def damaged(content, chance):
-    content = bytearray(content)
-    for _ in range(chance.randint(1, 3)):
-        start = chance.randrange(len(content) + 1)
-        other = chance.randrange(len(content) + 1)
-        pieces = [b"", chance.randbytes(1), content[other : other + 9], chance.choice(b'" , ; \n - . e9 #'.split(b" "))]
-        content[start : start + chance.choice([0, 1, 1, 8])] = chance.choice(pieces)
-    return bytes(content)
-
-
-def with_damaged_member(content, chance):
-    """Checksums would stop most damage before it reached the parser."""
-    result = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(result, "w") as new:
-        for name in old.namelist():
-            new.writestr(name, damaged(old.read(name), chance) if name.endswith(".pkl") else old.read(name))
-    return result.getvalue()
-
-
-FUZZED = [
-    ("dumps/sglang-per-pass-pt/*_0.pt", with_damaged_member),
-    ("dumps/sglang-stat-pt/*.pt", with_damaged_member),
-    ("dumps/vllm-ascend-pt/*.pt", damaged),
-    ("dumps/summed-csv/prefill_0.csv", damaged),
-    ("dumps/sglang-json/logical_count.json", damaged),
-    ("stored/v1/hotness.bin", damaged),
-]
-
-
-@pytest.mark.parametrize(("pattern", "damage"), FUZZED)
-def test_a_damaged_file_is_read_or_refused(tmp_path, pattern, damage):
-    chance, content = random.Random(0), next(SAMPLES.parent.glob(pattern)).read_bytes()
-    refused = 100
-    for _ in range(100):
-        (tmp_path / "input").write_bytes(damage(content, chance))
-        with suppress(InputError):
-            assert read(tmp_path / "input").counts.min() >= 0
-            refused -= 1
-    assert refused > 20
