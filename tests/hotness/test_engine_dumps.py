@@ -95,6 +95,12 @@ def test_omni_infers_ranks_stand_side_by_side_and_an_unfinished_step_is_left_out
     assert "1 steps lack the file of some rank" in hotness.warnings[0]
 
 
+def test_omni_infers_counts_are_never_taken_for_ids_or_sums(tmp_path):
+    counts = [[0, 500, 300, 800], [1, 400, 600, 1001], [2, 100, 900, 1002]]
+    (tmp_path / "activation_counts_recordstep_1_rank_0.txt").write_bytes(csv(counts).replace(b",", b"\t"))
+    assert read(tmp_path).totals().tolist() == counts
+
+
 def test_sglangs_csv_adds_up_over_ranks_and_may_leave_idle_experts_out(tmp_path):
     by_rank = ranks_of()[:2, :2] * (np.arange(16) != 5)
     for rank, window in np.ndindex(2, 2):
@@ -132,6 +138,13 @@ def test_a_spreadsheet_reads_right_or_says_what_is_ambiguous(path):
         ("3,50,18,15,26,109\n4,23,60,25,16,124\n", [[50, 18, 15, 26], [23, 60, 25, 16]]),
         ("5,45,30,20\n6,44,10,40\n7,3,70,20\n", [[5, 45, 30, 20], [6, 44, 10, 40], [7, 3, 70, 20]]),
         ("0,500\n1,300\n2,700\n", [[500, 300, 700]]),
+        ("1,3,5,7\n2,6,10,14\n3,9,15,21\n", [[1, 3, 5, 7], [2, 6, 10, 14], [3, 9, 15, 21]]),
+        (",0\n0,500\n1,300\n2,700\n", [[500, 300, 700]]),
+        ("    0   1   2\n0 500 300 200\n1 400 600 100\n", [[500, 300, 200], [400, 600, 100]]),
+        ("e0,e1,e2\n0,500,300\n1,400,600\n2,100,900\n", [[0, 500, 300], [1, 400, 600], [2, 100, 900]]),
+        ("id,L0,L1\n0,500,400\n1,300,600\n", [[500, 300], [400, 600]]),
+        ("expert\\layer,0,1\n0,500,400\n1,300,600\n", [[500, 300], [400, 600]]),
+        ("layer,e0,e1,layer total\n0,500,300,800\n1,200,600,800\n", [[500, 300], [200, 600]]),
         (",layer_0,layer_1\n0,500,400\n1,300,600\n", [[500, 300], [400, 600]]),
         ("0,500,300\n1,400,600\n2,100,900\n", [[500, 300], [400, 600], [100, 900]]),
         ("layer,e0,e1,\n1,500,300,800\n3,400,600,1000\n", [[500, 300], [400, 600]]),
@@ -144,11 +157,27 @@ def test_ids_and_margins_are_told_by_structure(tmp_path, text, totals):
     assert read(path).totals().tolist() == totals
 
 
+@pytest.mark.parametrize("axis", [0, 1], ids=["row", "column"])
+@pytest.mark.parametrize(
+    ("before", "after"), [([], [np.sum]), ([np.sum], []), ([], [np.mean]), ([], [np.sum, np.mean, np.max])]
+)
+def test_margins_with_no_name_are_told_by_their_figures(tmp_path, axis, before, after):
+    counts = traffic(1)[0]
+    first, last = ([statistic(counts, axis, keepdims=True).round(1) for statistic in each] for each in (before, after))
+    np.savetxt(tmp_path / "load.csv", np.concatenate([*first, counts, *last], axis), "%.1f", ";")
+    assert np.array_equal(read(tmp_path / "load.csv").totals(), counts)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("expert_id,count,share\n0,500,0.5\n1,300,0.3\n2,200,0.2\n", "has a row for each expert"),
-        ("3,0,500\n3,1,300\n3,2,700\n4,0,100\n4,1,200\n4,2,900\n", "head it layer_id,expert_id,count"),
+        ("3,0,500\n3,1,300\n3,2,700\n4,0,100\n4,1,200\n4,2,900\n", "Head it layer_id or expert_id"),
+        ("1,1,500\n1,2,300\n1,4,700\n2,1,100\n2,2,200\n2,3,900\n", "may number layers or experts"),
+        ("1,500,300,200,100\n3,400,600,100,100\n5,100,900,150,50\n", "may number layers or experts"),
+        ("500,300,200,100,0\n400,600,100,100,1\n100,900,150,50,2\n", "may number layers or experts"),
+        ("id,count,share\n" + "".join(f"{n},{900 - n * n},0.1\n" for n in range(8)), "may number layers or experts"),
+        ("8,9,10,11\n500,300,200,100\n", "counts up from 8, so it may be a header"),
         ("10,23,29,20,82\n", "may be an expert, or sum up the others.*--cells"),
         ("a,b,c,d,e\n10,23,29,20,82\n", "may be an expert, or sum up the others.*--cells"),
         ("expert_id\n0\n1\n2\n", "only a column that counts up"),

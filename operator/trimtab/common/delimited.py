@@ -198,7 +198,8 @@ def _split_header(rows: list[CsvRow], separator: str, source: object) -> tuple[l
         below = len(rows[min(start + 1, len(rows) - 1)].cells)
         is_title = len(row.cells) < below and _number(row.cells[0], separator) is None
         is_damaged = _number(row.cells[0], separator) is not None and len(row.cells) >= below
-        if (2 * numbers >= len(values) or is_damaged) and not is_title:
+        numbers_the_rest = below > 3 and row.cells == list(map(str, range(below - 1)))  # as pandas prints a frame
+        if (2 * numbers >= len(values) or is_damaged) and not (is_title or numbers_the_rest):
             headers = [above.cells for above in reversed(rows[:start]) if _is_header(above.cells, row.cells)]
             # A row of units, or of headings for groups of columns, repeats itself.
             return max(headers, key=lambda cells: len(set(cells)), default=[]), rows[start:]

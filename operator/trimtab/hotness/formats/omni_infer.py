@@ -37,12 +37,12 @@ def read(paths: Sequence[Path], dump: Dump) -> Iterator[tuple[Path, Hotness]]:
     check_ranks(max(steps.values(), key=len), ranks, dump.root)
     whole = [files for _, files in sorted(steps.items()) if len(files) == ranks]
     lost = f"{dump.root}: {len(steps) - len(whole)} steps lack the file of some rank, and were left out."
-    shape = read_matrix(whole[0][0], dump.cells).shape
+    shape = read_matrix(whole[0][0], dump.cells, by_engine=True).shape
     check_model(shape[0], ranks * shape[1], dump.root)
     merger = WindowMerger(shape[0], ranks * shape[1])
     for done, files in enumerate(whole):
         dump.progress("Reading the dump", done, len(whole))
-        parts = [read_matrix(files[rank], dump.cells) for rank in range(ranks)]
+        parts = [read_matrix(files[rank], dump.cells, by_engine=True) for rank in range(ranks)]
         if odd := [files[rank] for rank, part in enumerate(parts) if part.shape != shape]:
             raise InputError(f"{odd[0]} and {whole[0][0]} differ in size; copy them again.")
         merger.add(checked_counts(np.hstack(parts), files[0])[0])
