@@ -7,13 +7,14 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from trimtab.api.kinds import KINDS
 from trimtab.common.errors import TrimtabError
 from trimtab.controllers.runtime import health, metrics
 from trimtab.controllers.runtime.handlers import Watcher
+from trimtab.controllers.runtime.queue import Cause
 from trimtab.controllers.runtime.reconciler import Reconciler
 from trimtab.controllers.runtime.settings import Settings
 from trimtab.kube.client import Client, Object
@@ -67,9 +68,9 @@ class Operator:
         asyncio.run(self._watcher.run(self._settings.namespaces))
         self._reconciler.queue.close()
 
-    def _wake(self, affected: Callable[[Object], list[Key]], changed: Object) -> None:
-        for key in affected(changed):
-            self._reconciler.queue.add(key)
+    def _wake(self, affected: Callable[[Object], Mapping[Key, Cause]], changed: Object) -> None:
+        for key, cause in affected(changed).items():
+            self._reconciler.queue.add(key, cause)
 
     def _hold(self, lease: Lease) -> None:
         if not lease.hold(self._stop):

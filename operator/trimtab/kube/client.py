@@ -15,7 +15,7 @@ from trimtab.common.errors import TrimtabError
 Object = dict[str, Any]
 FIELD_MANAGER = "trimtab"
 PAGE_SIZE = 500
-_METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 
 
 class Kind(NamedTuple):
@@ -88,14 +88,23 @@ class Client:
 
     def list(self, kind: Kind, namespace: str | None, labels: Mapping[str, str | None] | None = None) -> list[Object]:
         """List the objects with these labels, where None is any value. A kind that is not installed has none."""
-        selector = ",".join(key if value is None else f"{key}={value}" for key, value in (labels or {}).items())
-        query, items = {"labelSelector": selector, "limit": str(PAGE_SIZE)}, []
+        query, items = {"labelSelector": _selector(labels or {}), "limit": str(PAGE_SIZE)}, []
         while page := self._unless_missing("GET", kind.path(namespace), **query):
             items += [item | {"kind": kind.name} for item in page["items"]]
             if not (token := page["metadata"].get("continue")):
                 break
             query["continue"] = token
         return items
+
+    def cached_names(self, kind: Kind, namespace: str, labels: Mapping[str, str]) -> set[str]:
+        """Name the objects with these labels, from the API server's cache, which may lag by a moment.
+
+        For `list`, an API server on an older etcd reads the whole namespace, however few objects match.
+        """
+        query = {"labelSelector": _selector(labels), "resourceVersion": "0"}
+        accept = {"Accept": _METADATA_ONLY.format("List")}
+        page = json.loads(self._read(self._send("GET", kind.path(namespace), query, headers=accept)))
+        return {item["metadata"]["name"] for item in page["items"] or ()}
 
     def create(self, kind: Kind, body: Object) -> Object:
         path = kind.path(body["metadata"].get("namespace"))
@@ -142,7 +151,8 @@ class Client:
         """Watch events for up to five minutes. With `since` empty, every existing object comes first."""
         query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": 300}
         query |= {"labelSelector": selector, "resourceVersion": since}
-        response = self._send("GET", kind.path(namespace), query, headers={"Accept": _METADATA_ONLY}, timeout=330)
+        accept = {"Accept": _METADATA_ONLY.format("")}
+        response = self._send("GET", kind.path(namespace), query, headers=accept, timeout=330)
         try:
             yield from map(json.loads, response)
         except (urllib3.exceptions.HTTPError, json.JSONDecodeError) as error:
@@ -208,6 +218,10 @@ class Action(Protocol):
     """A change to the cluster that has been decided on."""
 
     def apply(self, client: Client) -> None: ...
+
+
+def _selector(labels: Mapping[str, str | None]) -> str:
+    return ",".join(key if value is None else f"{key}={value}" for key, value in labels.items())
 
 
 def _refusal(body: bytes) -> str:

@@ -72,6 +72,8 @@ class Task:
     claims: Mapping[str, Path] = field(default_factory=dict)
     collected: bytes | None = None
     previous: Result[Summary] | None = None
+    quick: bool = False
+    """It looks as if it will take under a second."""
 
     def run(self, progress: Progress = silent) -> Result[Summary]:
         with self.inputs() as (root, inputs):
@@ -91,4 +93,4 @@ class Task:
         collected = None
         if self.collected is not None:
             write_file(collected := root / "collected.bin", self.collected)
-        return Inputs(folders, self.claims, collected, self.previous)
+        return Inputs(folders, self.claims, collected, self.previous, quick=self.quick)

@@ -26,12 +26,12 @@ class ProcessDiedError(TrimtabError):
 
 
 class WorkerProcess:
-    def __init__(self) -> None:
+    def __init__(self, niceness: int = 0) -> None:
         self._connection, theirs = multiprocessing.Pipe()
         self._scratch = tempfile.TemporaryDirectory(prefix="trimtab-worker-")  # a killed process cannot clean up
         with theirs:
             self._process = subprocess.Popen(
-                [*_COMMAND, str(theirs.fileno())],
+                [*_COMMAND, str(theirs.fileno()), str(niceness)],
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | {"TMPDIR": self._scratch.name},
@@ -65,6 +65,7 @@ class WorkerProcess:
 
 def serve() -> None:
     """Answer the parent's calls until it goes."""
+    os.nice(int(sys.argv[2]))
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # it may write to the terminal from its own process group
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     connection = Connection(int(sys.argv[1]))

@@ -7,10 +7,14 @@ from typing import Generic, TypeVar
 
 from trimtab.api.references import ConfigMapRef, FileSource, VolumeRef
 from trimtab.api.resource import Summary
-from trimtab.common.errors import InputError
+from trimtab.common.errors import InputError, TrimtabError
 
 SummaryT = TypeVar("SummaryT", bound=Summary, covariant=True)
 MAX_WARNINGS = 20
+
+
+class NotQuickError(TrimtabError):
+    """A task that had to be quick has found, on reading its inputs, that it would not be."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Inputs:
     """The result that is in use now."""
     shards: Sequence[bytes] | None = None
     """What the task's `run_shard` gave for each shard, if they have been computed elsewhere."""
+    quick: bool = False
+    """Raise NotQuickError rather than work for more than about a second."""
 
     def claim(self, name: str) -> Path:
         if name not in self.claims:

@@ -9,6 +9,7 @@ from trimtab.controllers.placement.orphans import Orphans
 from trimtab.controllers.placement.reconcile import reconcile
 from trimtab.controllers.runtime.context import ReconcileContext
 from trimtab.controllers.runtime.controller import Controller, Watch
+from trimtab.controllers.runtime.queue import Cause
 from trimtab.controllers.runtime.settings import Settings
 from trimtab.kube.client import Client, Object
 from trimtab.kube.conditions import Verdict
@@ -17,8 +18,9 @@ from trimtab.kube.workloads import ADAPTERS
 from trimtab.kube.workloads.pods import placements_of
 
 
-def _placements_of(workload: Object) -> list[Key]:
-    return [Key(ExpertPlacement.__name__, workload["metadata"]["namespace"], name) for name in placements_of(workload)]
+def _placements_of(workload: Object) -> dict[Key, Cause]:
+    namespace = workload["metadata"]["namespace"]
+    return {Key(ExpertPlacement.__name__, namespace, name): Cause.PROGRESS for name in placements_of(workload)}
 
 
 class PlacementController(Controller[ExpertPlacement]):

@@ -119,8 +119,3 @@ def _is_unfinished(rollout: RolloutStatus, solved: Revision) -> bool:
     """A table that was refused for not fitting may be for the wrong traffic, and only a new solve can mend that."""
     is_held_back = rollout.state is RolloutState.REFUSED and rollout.revision == solved.name and not rollout.started_at
     return rollout.state is not RolloutState.COMPLETE and not is_held_back
-
-
-def is_small(spec: PlacementSpec, hotness_bytes: int) -> bool:
-    """Tell whether the solve is sure to be quick. Real models' hotness is larger than this even for one window."""
-    return spec.topology.devices <= 16 and hotness_bytes <= 8192

@@ -14,9 +14,13 @@ from trimtab.kube.workloads import config_maps_in_use
 class Ledger:
     def __init__(self, client: Client, placement: ExpertPlacement) -> None:
         self._client, self._placement, self._owner = client, placement, Key.of(placement)
-        listed = client.list(CONFIG_MAP, self._owner.namespace, self._owner.selector)
-        self._found = {found["metadata"]["name"]: found for found in listed}
-        # Looked up by name too, in case someone has stripped their labels.
+        namespace, report = self._owner.namespace, filter(None, [placement.status.report])
+        self._found = {
+            name: found
+            for name in sorted({*client.cached_names(CONFIG_MAP, namespace, self._owner.selector), *report})
+            if (found := client.get(CONFIG_MAP, namespace, name)) and self._owner.owns(found)
+        }
+        # Looked up by name too, in case the cache lags or someone has stripped their labels.
         self._find(placement.output_name)
         for past in placement.status.history or []:
             self._find(placement.revision_name(past.revision))

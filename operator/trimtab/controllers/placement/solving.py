@@ -26,6 +26,7 @@ from trimtab.tasks.dispatch import Task
 from trimtab.tasks.task import Result, brief
 
 _MAX_COLLECTED_BYTES = 32 << 20
+_SMALL_BYTES = 64 << 10
 
 
 def gather(
@@ -109,8 +110,8 @@ def _solve(
     size = len(task.collected or b"") + sum(len(raw) for files in task.config_maps.values() for raw in files.values())
     previous = PreviousTable(live, placement.revision_name(live.revision)) if live else None
     start_job = partial(compute.one_job, previous=previous) if placement.spec.hotness.volume else None
-    quick = decisions.is_small(placement.spec, size)
-    result, seconds = compute.compute(context, task, snapshot.attempt(decision.observation), start_job, quick=quick)
+    task = replace(task, quick=size <= _SMALL_BYTES)
+    result, seconds = compute.compute(context, task, snapshot.attempt(decision.observation), start_job)
     summary = result.summary
     assert isinstance(summary, PlacementSummary)
     kept = ledger.revisions.get(summary.revision) if live and live.revision == summary.revision else None

@@ -62,9 +62,7 @@ def _pruned(section: dict[str, Any], ignoring: Mapping[str, Any]) -> dict[str, A
     return kept
 
 
-def compute(
-    context: ReconcileContext[Any], task: Task, inputs: str, start_job: StartJob | None, *, quick: bool = False
-) -> Computed:
+def compute(context: ReconcileContext[Any], task: Task, inputs: str, start_job: StartJob | None) -> Computed:
     """Run the task in a Job, or else in a worker. Raise Working until the result is there; keep it until `finish`."""
     attempt = _attempt(context, inputs)
     failure = context.resource.status.failure
@@ -73,7 +71,7 @@ def compute(
         raise Stalled(failure.reason, failure.message)
     context.report(failure=None)
     try:
-        computed = _from_job(context, attempt, start_job) if start_job else _from_worker(context, attempt, task, quick)
+        computed = _from_job(context, attempt, start_job) if start_job else _from_worker(context, attempt, task)
     except (InputError, Failed) as error:
         reason = error.verdict.reason if isinstance(error, Failed) else Reason.INVALID_INPUT
         context.report(failure=Failure(attempt=attempt, reason=reason, message=str(error)))
@@ -115,8 +113,10 @@ def _attempt(context: ReconcileContext[Any], inputs: str) -> str:
     return digest(inputs, options, context.request_token, context.resource.metadata.uid)
 
 
-def _from_worker(context: ReconcileContext[Any], attempt: str, task: Task, quick: bool) -> Computed:
-    work = context.workers.find(context.key, attempt) or context.workers.start(context.key, attempt, task, quick)
+def _from_worker(context: ReconcileContext[Any], attempt: str, task: Task) -> Computed:
+    resource, workers = context.resource, context.workers
+    is_edit = resource.status.summary is not None or (resource.metadata.generation or 1) > 1
+    work = workers.find(context.key, attempt) or workers.start(context.key, attempt, task, is_edit=is_edit)
     if work.outcome is None:
         raise Working(Reason.COMPUTING, "Computing.")
     if work.crashes >= _MAX_CRASHES:

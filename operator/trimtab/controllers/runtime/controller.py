@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 from trimtab.api.resource import Resource
 from trimtab.controllers.runtime.context import ReconcileContext, ResourceT
 from trimtab.controllers.runtime.metrics import Sample
+from trimtab.controllers.runtime.queue import Cause
 from trimtab.controllers.runtime.settings import Settings
 from trimtab.kube.client import Client, Kind, Object
 from trimtab.kube.conditions import Verdict
@@ -18,7 +19,7 @@ class Watch(NamedTuple):
 
     kind: Kind
     selector: str
-    affected: Callable[[Object], list[Key]]
+    affected: Callable[[Object], Mapping[Key, Cause]]
     """The resources to wake when one of them changes."""
 
 

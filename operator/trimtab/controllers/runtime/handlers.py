@@ -14,12 +14,13 @@ import kopf
 from trimtab.api import labels
 from trimtab.api.base import GROUP, VERSION
 from trimtab.api.kinds import KINDS
+from trimtab.controllers.runtime.queue import Cause
 from trimtab.kube.client import Client
 from trimtab.kube.ownership import Key
 
 
 class Watcher:
-    def __init__(self, client: Client, on_change: Callable[[Key], None]) -> None:
+    def __init__(self, client: Client, on_change: Callable[[Key, Cause], None]) -> None:
         self._client, self._on_change = client, on_change
         self._seen: dict[Key, object] = {}
         self._beat_at: float | None = None
@@ -49,17 +50,13 @@ class Watcher:
         key = Key(param, metadata["namespace"], metadata["name"])
         if event["type"] == "DELETED":
             self._seen.pop(key, None)
-        else:
-            # Our own status writes are not news; acting on them would defeat the backoff.
-            wish = (
-                metadata["uid"],
-                metadata.get("generation"),
-                metadata.get("annotations", {}).get(labels.REQUESTED_AT),
-            )
-            if self._seen.get(key) == wish:
-                return
-            self._seen[key] = wish
-        self._on_change(key)
+            self._on_change(key, Cause.PROGRESS)
+            return
+        # Our own status writes are not news; acting on them would defeat the backoff.
+        wish = metadata["uid"], metadata.get("generation"), metadata.get("annotations", {}).get(labels.REQUESTED_AT)
+        before, self._seen[key] = self._seen.get(key), wish
+        if before != wish:
+            self._on_change(key, Cause.EDIT if before else _cause_at_first_sight(event["object"]))
 
     async def _log_in(self, **_: Any) -> kopf.ConnectionInfo:
         """Log in with the client's credentials: left to itself, kopf might choose another cluster."""
@@ -80,6 +77,16 @@ class Watcher:
         while True:
             self._beat_at = time.monotonic()
             await asyncio.sleep(1)
+
+
+def _cause_at_first_sight(found: kopf.RawBody) -> Cause:
+    """After a start every resource is seen for the first time, and those with work under way must not wait."""
+    status = found.get("status", {})
+    if not status.get("conditions"):
+        return Cause.CREATION
+    if any(each["type"] == "Reconciling" for each in status["conditions"]):
+        return Cause.PROGRESS
+    return Cause.RESYNC if status.get("observedGeneration") == found["metadata"].get("generation") else Cause.EDIT
 
 
 def _settings() -> kopf.OperatorSettings:

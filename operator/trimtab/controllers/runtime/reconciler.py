@@ -16,8 +16,8 @@ from trimtab.common.errors import InputError, TrimtabError
 from trimtab.controllers.runtime import metrics
 from trimtab.controllers.runtime.context import RESYNC_SECONDS, ReconcileContext
 from trimtab.controllers.runtime.controller import Watch, controller_of
-from trimtab.controllers.runtime.dependents import Dependents, owners_of
-from trimtab.controllers.runtime.queue import Queue
+from trimtab.controllers.runtime.dependents import Dependents, owner_of
+from trimtab.controllers.runtime.queue import Cause, Queue
 from trimtab.controllers.runtime.settings import Settings
 from trimtab.controllers.runtime.status import save_status
 from trimtab.controllers.runtime.workers import Workers
@@ -38,7 +38,7 @@ class Reconciler:
         self._controllers = {
             name: controller_of(kind)(client, settings, self.queue.add) for name, kind in KINDS.items()
         }
-        self.watches = [Watch(CONFIG_MAP, "", self.dependents.of_config_map), Watch(JOB, labels.OWNER_KIND, owners_of)]
+        self.watches = [Watch(CONFIG_MAP, "", self.dependents.of_config_map), Watch(JOB, labels.OWNER_KIND, owner_of)]
         for controller in self._controllers.values():
             self.watches += controller.watches
             metrics.RESOURCE_GAUGES.update(controller.gauges)
@@ -56,13 +56,15 @@ class Reconciler:
             if state not in ("retrying", "working"):  # work that fails each time passes through both
                 del self._errors_in_a_row[key]
             metrics.count_reconcile(key.kind, state, time.monotonic() - started)
-            if delay is not None:
-                self.queue.add(key, delay)
+            if delay == RESYNC_SECONDS:
+                self.queue.add_later(key, Cause.RESYNC, delay * random.uniform(0.9, 1))
+            elif delay is not None:
+                self.queue.add_later(key, Cause.PROGRESS, delay)
             self.queue.finish(key)
 
     def wake_all(self) -> None:
         for key in self.dependents.resources():
-            self.queue.add(key)
+            self.queue.add(key, Cause.RESYNC)
 
     def _pass(self, key: Key) -> tuple[str, float | None]:
         """Make one pass, and return how it ended and the seconds until the next."""
@@ -88,8 +90,7 @@ class Reconciler:
         self.dependents.note(context.resource)
         self._save(key, found, context.resource.status, verdict, now, context.events)
         controller.saved(key, context.resource, verdict)
-        jitter = random.uniform(0.9, 1) if context.next_in == RESYNC_SECONDS else 1
-        return verdict.state, context.next_in * jitter
+        return verdict.state, context.next_in
 
     def _reconcile(self, context: ReconcileContext[Any]) -> Verdict:
         try:

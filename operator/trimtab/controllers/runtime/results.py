@@ -48,7 +48,7 @@ def reconcile(
         if as_of:
             inputs = compute.digest(inputs, as_of.timestamp())
         if not record or record.inputs != inputs:
-            stored, record = _computed(context, Task(resource, files), inputs, start_job, quick)
+            stored, record = _computed(context, Task(resource, files, quick=quick), inputs, start_job)
         record = record.model_copy(update={"request": context.request_token})
 
     metadata = dependent_metadata(resource, resource.output_name) | {"annotations": {labels.RECORD: record.text()}}
@@ -79,14 +79,14 @@ def _intact(config_map: Object) -> tuple[Files, ResultRecord | None]:
 
 
 def _computed(
-    context: ReconcileContext[Any], task: Task, inputs: str, start_job: compute.StartJob | None, quick: bool
+    context: ReconcileContext[Any], task: Task, inputs: str, start_job: compute.StartJob | None
 ) -> tuple[Files, ResultRecord]:
     notes = []
     if task.resource.claim_names():
         start_job = start_job or compute.one_job
     elif start_job and context.settings.jobs.image is None:
         start_job, notes = None, [_NO_NODE]
-    result, _ = compute.compute(context, task, inputs, start_job, quick=quick)
+    result, _ = compute.compute(context, task, inputs, start_job)
     stored, left_out = fitted(result.files)
     return stored, ResultRecord(
         inputs=inputs,

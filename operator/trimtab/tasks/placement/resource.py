@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trimtab.api.placement.spec import ExpertPlacement
+from trimtab.api.placement.spec import Algorithm, ExpertPlacement
 from trimtab.api.placement.summary import PlacementSummary, TableLayout
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress, silent
@@ -17,11 +17,13 @@ from trimtab.tasks.placement.context import PlacementContext
 from trimtab.tasks.placement.planning import plan
 from trimtab.tasks.placement.previous import LiveTable, Previous, interpret
 from trimtab.tasks.placement.request import Request
-from trimtab.tasks.task import Inputs, Result
+from trimtab.tasks.task import Inputs, NotQuickError, Result
 
 REPORT_KEY = "report.html"
 HOTNESS_BYTES = 300_000
 MAX_TABLE_BYTES = 1_024_000  # a ConfigMap's 1 MiB, less room for the summary
+QUICK_SLOTS = {Algorithm.LEVEL1: 4096, Algorithm.LEVEL2: 512}
+"""In all layers together: about half a second of one core. The other algorithms search as Level 1 does."""
 
 
 def run(resource: ExpertPlacement, inputs: Inputs, progress: Progress = silent) -> Result[PlacementSummary]:
@@ -36,6 +38,8 @@ def run(resource: ExpertPlacement, inputs: Inputs, progress: Progress = silent) 
     if spec.hotness.collectors:
         context = context.following(spec.hotness.collectors.window)
     _refuse_oversize(_least_bytes(context.layout))
+    if inputs.quick and not _is_quick(context.layout, spec.solver.algorithm):
+        raise NotQuickError
     previous, notes = _previous(inputs, context)
     made = plan(context, previous, progress)
     _refuse_oversize(len(made.content))
@@ -51,6 +55,11 @@ def run(resource: ExpertPlacement, inputs: Inputs, progress: Progress = silent) 
         packed.KEY: packed.pack(hotness, room),
     }
     return Result(made.summary, files, warnings)
+
+
+def _is_quick(layout: TableLayout, algorithm: Algorithm) -> bool:
+    slots = layout.layers * layout.routed_devices * layout.slots_per_device
+    return slots <= QUICK_SLOTS.get(algorithm, QUICK_SLOTS[Algorithm.LEVEL1])
 
 
 def _hotness_path(resource: ExpertPlacement, inputs: Inputs) -> Path:
