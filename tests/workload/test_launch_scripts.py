@@ -9,6 +9,7 @@ from trimtab.common.errors import InputError
 from trimtab.fabric.hardware import PRESETS
 from trimtab.workload.framework_settings import framework_settings
 from trimtab.workload.iteration import build_iteration
+from trimtab.workload.launch.script import read_script
 from trimtab.workload.launch.shell import ShellScript
 from trimtab.workload.resolve import resolve
 from trimtab.workload.stages import chunk_layers
@@ -50,6 +51,16 @@ def test_a_script_expands_as_in_bash(text):
     assert [
         word for words in ShellScript(text, "test").run().commands if words[0] == "show" for word in words[1:]
     ] == printed.splitlines()
+
+
+def test_spaces_at_the_ends_of_lines_hide_nothing():
+    script = ShellScript("cat <<END \nnote \nEND \nshow a \\ \n b \n", "test").run()
+    assert script.commands[-1] == ["show", "a", "b"]
+
+
+def test_a_function_that_passes_flags_on_is_no_second_launch(tmp_path):
+    (path := tmp_path / "pretrain.sh").write_text(f'go() {{ torchrun pretrain.py "$@"; }}\ngo {SMALL}')
+    assert read_script(path).warnings == ()
 
 
 def test_a_megatron_script_is_the_spec_written_by_hand(launch):
@@ -173,6 +184,7 @@ def test_what_is_not_modelled_is_named(launch, before, flags, named):
         ("python a.py --seq-length 512", "lacks --num-layers"),
         ("A=1234567890\n" + "A=$A$A\n" * 40, "grows past"),
         ("A=(1 2)\n" + 'A+=("${A[@]}")\n' * 40, "grows past"),
+        ("A=1234567890\n" + "A=$A$A\n" * 14 + "echo $A\n" * 200, "expand to over"),
         ("again() { again; }; again", "nested too deeply"),
         (f"python a.py {SMALL} --num-experts 8 --moe-layer-freq [1]*99999999999", "must be a number, or a list"),
     ],

@@ -38,7 +38,7 @@ def read_script(path: Path, more_flags: Sequence[str] = (), layers: int | None =
         raise InputError(
             f"{path} runs no command with flags such as --num-layers; give a Megatron or MindSpeed launch script."
         )
-    launches = [words for words in launches if words[0] not in ("echo", "printf")] or launches
+    launches = [words for words in launches if words[0] not in ("echo", "printf", *script.functions)] or launches
     warnings = script.warnings
     if len(launches) > 1:
         warnings.append(f"It launches {len(launches)} jobs, of which the last is simulated.")

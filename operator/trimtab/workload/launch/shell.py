@@ -21,6 +21,7 @@ from trimtab.workload.launch.words import (
 )
 
 MAX_STEPS = 200_000
+MAX_EXPANDED_CHARACTERS = 1 << 24
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
 _CALCULATION = re.compile(r"\s*([A-Za-z_]\w*)\s*(?:([-+*/%]?)=(?!=)(.+)|([-+])\4\s*)", re.DOTALL)  # A += 2, or A++
@@ -38,6 +39,7 @@ class ShellScript:
 
     def __init__(self, text: str, source: object) -> None:
         self.source, self.tokens, self.at, self.steps = source, list(tokens_of(text, source)), 0, 0
+        self.expanded_characters = 0
         self.variables: Variables = {}
         self.functions: dict[str, int] = {}
         self.commands: list[list[str]] = []
@@ -113,7 +115,7 @@ class ShellScript:
         if word == "[[":
             return self._test(self._until("]]")[1:])
         if word.startswith("(("):
-            value = self._calculate(expand_whole(self._take()[2:-2], self.variables), live)
+            value = self._calculate(self._whole(self._take()[2:-2]), live)
             return None if value == UNKNOWN else value != "0"
         if word == "function" or (self._is_next("(", ")") and not _ASSIGNMENT.match(word)):
             return self._function()
@@ -135,10 +137,10 @@ class ShellScript:
         return True
 
     def _case(self, live: bool) -> Truth:
-        first, subject = self.at, expand_whole("".join(self._until("in")[1:]), self.variables)
+        first, subject = self.at, self._whole("".join(self._until("in")[1:]))
         while (word := self._take()) != "esac":
             if word not in ("\n", ";;"):
-                patterns = [expand_whole(one, self.variables) for one in (word, *self._until(")"))]
+                patterns = [self._whole(one) for one in (word, *self._until(")"))]
                 matches = any(fnmatchcase(subject, pattern) for pattern in patterns)
                 self._block((";;", "esac"), live and matches)
                 live = live and not matches
@@ -202,7 +204,7 @@ class ShellScript:
             return
         before = self.variables.get(name, []) if appends else []
         if items is None:
-            self.variables[name] = ["".join(before[:1]) + expand_whole(value, self.variables), *before[1:]]
+            self.variables[name] = ["".join(before[:1]) + self._whole(value), *before[1:]]
         else:
             self.variables[name] = before + self._expanded(items)
         if sum(map(len, self.variables[name])) > MAX_CHARACTERS:
@@ -226,7 +228,16 @@ class ShellScript:
         self.variables, self.at = {key: value for key, value in self.variables.items() if key not in positional}, after
 
     def _expanded(self, words: list[str]) -> list[str]:
-        return [field for word in words for field in expand(word, self.variables)]
+        return [self._counted(field) for word in words for field in expand(word, self.variables)]
+
+    def _whole(self, word: str) -> str:
+        return self._counted(expand_whole(word, self.variables))
+
+    def _counted(self, text: str) -> str:
+        self.expanded_characters += len(text) + 8  # a field costs time and memory, however short it is
+        if self.expanded_characters > MAX_EXPANDED_CHARACTERS:
+            raise OverflowError(f"its words expand to over {MAX_EXPANDED_CHARACTERS:,} characters")
+        return text
 
     def _test(self, words: list[str]) -> Truth:
         for joiners, deciding in ((("||", "-o"), True), (("&&", "-a"), False)):
@@ -236,7 +247,7 @@ class ShellScript:
                     return deciding if deciding in both else None if None in both else not deciding
         if words[:1] == ["!"]:
             return None if (truth := self._test(words[1:])) is None else not truth
-        return _compare([expand_whole(word, self.variables) for word in words])
+        return _compare([self._whole(word) for word in words])
 
     def _doubt(self, first: int) -> None:
         if self._sets_something(first):

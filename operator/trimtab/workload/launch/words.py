@@ -60,7 +60,7 @@ def tokens_of(text: str, source: object) -> Iterator[ShellToken]:
                 end = found.end() if (found := _OPERATOR.match(text, at)) else _word_end(text, at)
                 yield ShellToken(text[at:end].replace("|&", "|"), line)
                 while text[at] == "\n" and document_ends:
-                    last = re.compile(rf"^\t*{re.escape(document_ends.pop(0))}$|\Z", re.MULTILINE).search(text, end)
+                    last = re.compile(rf"(?m)^\t*{re.escape(document_ends.pop(0))} *$|\Z").search(text, end)
                     end = last.end() if last else end
         except (IndexError, ValueError, RecursionError) as error:
             raise InputError(f"{source}, line {line}: a quote or bracket is never closed; mend it there.") from error
