@@ -130,6 +130,7 @@ def msprof(folder):
         for path in capture.glob("*/*"):
             if path.name == "kernel_details.csv":
                 headings = "Op Name,OP Type,Task Type,Task Start Time(us),Task Duration(us)"
+                headings = headings.upper() if int(rank) % 2 else headings
                 text = re.sub(r"Name,Type,.*?Duration\(us\)", headings, path.read_text(), count=1)
                 (own / "mindstudio_profiler_output/op_summary_20251127123501.csv").write_text(text)
             elif path.name in places:

@@ -161,8 +161,9 @@ def test_a_bad_config_is_refused(tmp_path, text, message):
         read_config(tmp_path / "c")
 
 
-def test_columns_in_another_order_are_refused(tmp_path):
-    (tmp_path / "f").write_text("dst,src,bytes\n0,1,5\n")
+@pytest.mark.parametrize("header", ["dst,src,bytes", "src,dst,size (MiB)", "src,dst,bytes,start_us"])
+def test_columns_in_another_order_or_unit_are_refused(tmp_path, header):
+    (tmp_path / "f").write_text(f"{header}\n0,1,5\n")
     with pytest.raises(InputError, match="line 1: the columns must be"):
         read_flows(tmp_path / "f", 4)
 

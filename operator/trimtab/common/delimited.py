@@ -4,11 +4,11 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,11 @@ class Columns:
 
     def __contains__(self, name: str) -> bool:
         return name in self.cells
+
+    def without(self, rows: Container[int]) -> Self:
+        kept = [row for row in range(len(self)) if row not in rows]
+        cells = {name: [column[row] for row in kept] for name, column in self.cells.items()}
+        return replace(self, lines=[self.lines[row] for row in kept], cells=cells)
 
     def text(self, name: str) -> list[str]:
         return self.cells[name]

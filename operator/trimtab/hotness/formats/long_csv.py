@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.common.delimited import MAX_TITLE_ROWS, SEPARATORS, parse_columns
+from trimtab.common.delimited import MAX_TITLE_ROWS, SEPARATORS, Columns, parse_columns
 from trimtab.common.errors import InputError
 from trimtab.common.reading import encoding_of, read_at, read_text
 from trimtab.hotness.counts import check_ranks, checked_counts
@@ -66,7 +66,7 @@ def _totals(path: Path) -> NDArray[np.float64]:
     text = read_text(path, MAX_CSV_BYTES)
     if text.count("\n") > MAX_CSV_CELLS // 4:
         raise InputError(f"{path} has over {MAX_CSV_CELLS // 4:,} lines, which is the limit; save totals, or .npy.")
-    columns = parse_columns(text, path, [layer, expert, *count])
+    columns = _without_units_and_total(parse_columns(text, path, [layer, expert, *count]))
     ids, tokens = np.array([columns.numbers(layer), columns.numbers(expert)]), columns.numbers(count[0])
     if (bad := ((ids < 0) | (ids % 1 > 0) | (ids.T >= (MAX_LAYERS, MAX_EXPERTS)).T).any(axis=0) | (tokens < 0)).any():
         raise InputError(
@@ -76,6 +76,17 @@ def _totals(path: Path) -> NDArray[np.float64]:
     totals = np.zeros(ids.max(axis=1, initial=-1).astype(int) + 1)
     np.add.at(totals, tuple(ids.astype(int)), tokens)
     return totals
+
+
+def _without_units_and_total(columns: Columns) -> Columns:
+    """Less a first row with no digit in it, and a last one that has no ids and the sum of the counts."""
+    if len(columns) > 1 and not re.search(r"\d", "".join(column[0] for column in columns.cells.values())):
+        columns = columns.without([0])
+    layer, expert, count = columns.cells
+    if len(columns) > 1 and not re.search(r"\d", columns.text(layer)[-1] + columns.text(expert)[-1]):
+        tokens = columns.numbers(count)
+        return columns.without([len(columns) - 1]) if np.isclose(tokens[-1], tokens[:-1].sum()) else columns
+    return columns
 
 
 def _padded(parts: list[NDArray[np.float64]]) -> NDArray[np.float64]:

@@ -55,7 +55,8 @@ def parse_matrix(text: str, source: object, first_line: int = 1) -> Values:
     """[layers, experts], less any title, header, ids and margins, and in the order of their numbers."""
     grid = _with_numeric_header(parse_grid(text, source, first_line))
     ids = _id_columns(grid)
-    places = [place for place in range(len(grid.rows[0].cells)) if place not in ids]
+    if not (places := sorted(set(range(len(grid.rows[0].cells))) - {*ids, *_remarks(grid)})):
+        raise InputError(f"{source} has only names and ids, and no counts; save it again with them.")
     named = [place for place in ids if grid.header and LAYER.search(grid.header[place])] or ids
     corner = grid.header[named[-1]] if named and grid.header else ""
     rows = _Labels([row.cells[named[-1]] for row in grid.rows] if named else [], "row")
@@ -139,11 +140,12 @@ def _with_numeric_header(grid: Grid) -> Grid:
 def _id_columns(grid: Grid) -> list[int]:
     """Columns that name or number the rows: those headed so, and a first one that is text or counts up."""
     columns = list(zip(*(row.cells for row in grid.rows), strict=True))
+    first_headed = next((at for at, name in enumerate(grid.header) if name), len(columns))
     headed = [
         at
         for at, name in enumerate(grid.header)
         if _heads_ids(name)
-        and (name or not any(grid.header[:at]))
+        and (name or at < first_headed)
         and not (LAYER.search(name) and min(_plain_numbers(columns[at]), default=0) >= MAX_LAYERS)  # `layer total`
     ]
     headed = headed if len(headed) < len(columns) else []
@@ -162,6 +164,13 @@ def _id_columns(grid: Grid) -> list[int]:
         if 0 < max(run) < MAX_LAYERS and _outer_margins(rest, _LONG_RUN, len(run) > 1 and len(rest) % 2 == 1)
         else []
     )
+
+
+def _remarks(grid: Grid) -> set[int]:
+    """Columns of words, under a heading with no number where others have one."""
+    unnumbered = [at for at, name in enumerate(grid.header) if not _NUMBERED.fullmatch(name)]
+    worded = {at for at in unnumbered if all(row.cells[at][:1].isalpha() for row in grid.rows)}
+    return worded if len(unnumbered) < len(grid.header) else set()
 
 
 def _heads_ids(heading: str) -> bool:
@@ -217,8 +226,9 @@ def _layers(labels: _Labels, values: Values, source: object) -> list[int]:
         missing = order[int((steps > steps.min()).argmax())] + steps.min()
         raise InputError(f"{source} has no layer {missing}; add it, or number the MoE layers without a gap.")
     tokens = values.sum(axis=1)
+    most = tokens[list(numbers)].max(initial=1e-30)
     for place in others if numbers else ():  # such as a draft layer, which sees no more tokens than the rest
-        if not 0.01 < tokens[place] / max(1e-30, tokens[list(numbers)].max()) < 1.5:
+        if not 0.01 * most < tokens[place] < 1.5 * most:
             name = labels.names[place][:40]
             raise InputError(f"{source}: the {labels.axis} {name!r} is neither a layer nor their sum; {_LEAVE_OUT}.")
     return sorted([*numbers, *others]) if others else sorted(numbers, key=numbers.__getitem__)
@@ -226,12 +236,15 @@ def _layers(labels: _Labels, values: Values, source: object) -> list[int]:
 
 def _split(labels: _Labels, values: Values, is_telling: bool) -> tuple[dict[int, int], list[int]]:
     """Of the rows of `values` that are not margins: the numbered ones with their numbers, and the others."""
-    numbers, margins = labels.numbers(), labels.named_margins()
+    numbers, margins = labels.numbers(), set(labels.named_margins())
     has_only_words = bool(labels.names and not numbers and (margins or values.shape[1] > 1))
-    margins += _outer_margins(values, 3 if has_only_words else _LONG_RUN, is_telling and not numbers)
+    margins.update(_outer_margins(values, 3 if has_only_words else _LONG_RUN, is_telling and not numbers))
     numbers = {place: number for place, number in numbers.items() if place not in margins}
     others = [place for place in range(len(values)) if place not in numbers and place not in margins]
-    return numbers, [at for at in others if not (numbers and _statistics(values[[at]], values[list(numbers)]).any())]
+    if numbers and others:
+        found = _statistics(values[others], values[list(numbers)])
+        others = [place for place, statistics in zip(others, found, strict=True) if not statistics.any()]
+    return numbers, others
 
 
 def _outer_margins(values: Values, least_distinct: int, is_telling: bool) -> list[int]:

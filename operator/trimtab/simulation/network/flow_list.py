@@ -30,6 +30,7 @@ _NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]{0,20})?([eE]\+?[0-9]{1,2})?")
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*")  # and not a spreadsheet's error, such as #REF!
 _NAMES_BYTES = re.compile(r"\b(bytes|size)", re.IGNORECASE)
 _HEADER = re.compile(r"(s|from)\S* (d|t|r)\S* (bytes|size)", re.IGNORECASE)
+_OTHER_UNIT = re.compile(r"[\W_]([kmg]i?b|bits|[muµ]?s|sec(onds)?|(milli|micro)seconds)\b", re.IGNORECASE)
 _FORM = "source, destination, bytes, and optionally the start in nanoseconds and a class, as in '0 16 1048576 3000 TP'"
 # An actor's slowdown is its flow's start, so it first works for that many nanoseconds. The last wait never ends.
 _PROGRAM = np.array(
@@ -54,10 +55,11 @@ def read_flows(path: Path, devices: int) -> FlowList:
     rows: list[tuple[int, ...]] = []
     for number, line in read_lines(path, MAX_FILE_BYTES):
         text = _COMMENT.sub("", line).strip().rstrip(",;")
-        words = [word.strip(' "') for word in text.split(";" if ";" in text else "," if "," in text else None)]
+        separator = ";" if ";" in text else "," if "," in text else None
+        words = [word.strip(' "') for word in text.split(separator, 9)]  # any more are too many
         if words and (rows or any(_NUMBER.fullmatch(word) for word in words)):
             rows.append(_flow(f"{path}, line {number}", words, devices))
-        elif _NAMES_BYTES.search(text) and not _HEADER.match(" ".join(words)):
+        elif _NAMES_BYTES.search(text) and (not _HEADER.match(" ".join(words)) or _OTHER_UNIT.search(text)):
             raise InputError(f"{path}, line {number}: the columns must be {_FORM}.")
         if len(rows) > MAX_FLOWS:
             raise InputError(f"{path} has over {MAX_FLOWS:,} flows, which is the limit; give fewer.")

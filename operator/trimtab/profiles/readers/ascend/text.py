@@ -64,9 +64,10 @@ def _kernel_table(path: Path) -> Columns:
     """These files are most of a profile. As the profiler writes them, numpy reads them three times faster."""
     text = load_text(path)
     required, optional = ("Name", "Start Time(us)", "Duration(us)"), ("Step Id", *_DETAILS)
-    if "Task Start Time(us)" in text[:2000]:
+    if "task start time" in (head := text[:2000]).lower():
         for theirs, ours in _MSPROF_COLUMNS.items():
-            text = text.replace(theirs, ours, 1)
+            head = re.sub(theirs, ours, head, count=1, flags=re.IGNORECASE)
+        text = head + text[2000:]
     header, *rows = text.rstrip("\n").split("\n")
     places = {name: place for place, name in enumerate(header.split(",")) if name in required + optional}
     if rows and places.keys() >= set(required) and header not in rows and not _PADDED.search(rows[0]):
@@ -89,11 +90,7 @@ def _without_sums(table: Columns) -> Columns:
         for row, (name, start, kind) in enumerate(zip(names, starts, types, strict=True))
         if not (name and start and kind) and _SUM.fullmatch(name.strip())
     }
-    if not sums:
-        return table
-    kept = [row for row in range(len(table)) if row not in sums]
-    cells = {name: [column[row] for row in kept] for name, column in table.cells.items()}
-    return replace(table, lines=[table.lines[row] for row in kept], cells=cells)
+    return table.without(sums) if sums else table
 
 
 def add_step_times(capture: Capture, path: Path) -> None:
