@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -79,6 +80,24 @@ def test_help_imports_nothing_heavy():
     )
     assert "place" in imports.stdout
     assert [name for name in ("numpy", "pydantic", "kubernetes") if name in imports.stderr] == []
+
+
+def test_the_files_that_were_written_are_named(trimtab, tmp_path):
+    done = trimtab(
+        "run",
+        "-f",
+        Path(__file__).parents[2] / "examples/simulation/collectives.yaml",
+        "-o",
+        tmp_path / "out",
+        "--json",
+    )
+    names = ", ".join(sorted(file.name for file in (tmp_path / "out").iterdir()))
+    assert done.stderr == f"Wrote {names} to {tmp_path / 'out'}.\n"
+    assert json.loads(done.stdout)["resource"] == "SimulationRun/layer"
+
+
+def test_a_mistyped_command_gets_a_suggestion(trimtab):
+    assert "'diagnose'" in trimtab("diagnoze").stderr
 
 
 @pytest.mark.parametrize("command", main.list_commands(None))

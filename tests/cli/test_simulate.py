@@ -126,3 +126,13 @@ def test_all_recorded_results_of_simai_are_matched(reference_data):
             for our_line, their_line in zip(ours[3:], theirs[3:], strict=True):
                 cells = zip(our_line.split(","), their_line.split(","), strict=True)
                 assert all(our == their for our, their in cells if their not in ("inf", "-nan")), their_line
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [((), "nothing to simulate"), (("-w", "workload.txt"), "add --gpus"), (("--best",), "--best needs --script")],
+)
+def test_the_flag_that_is_missing_is_named(trimtab, flags, message):
+    result = trimtab("simulate", *flags)
+    assert result.exit_code == 2
+    assert message in result.stderr

@@ -121,7 +121,7 @@ class PacketSummary(Model):
         return f"{self.packets:,} packets were simulated in {self.events:,} events{rest}."
 
     def facts(self) -> str:
-        ideal = f"; ideal sharing takes {duration(self.ideal_seconds)}" if self.ideal_seconds else ""
+        ideal = f"; Network mode gives {duration(self.ideal_seconds)}" if self.ideal_seconds else ""
         control = (
             "no congestion control" if self.congestion_control is CongestionControl.NONE else self.congestion_control
         )

@@ -15,37 +15,47 @@ import click
 from trimtab import __version__
 from trimtab.common.errors import BAD_INPUT_EXIT, InputError, TrimtabError
 
-COMMANDS = {
-    "run": "Run the resources of a manifest here, with no cluster.",
-    "placement.place": "Place experts on devices from a hotness dump.",
-    "placement.elb": "Place experts, with the flags of `msit elb`.",
-    "placement.backtest": "Play a recording through the live loop, beside DeepSeek's EPLB.",
-    "placement.score": "Rate an expert table on recorded traffic.",
-    "placement.check": "Check an expert table against an engine's loading rules.",
-    "placement.status": "Show the cluster's placements, and the table that each instance runs.",
-    "placement.revision": "Compare published tables, export one for Git, or import one.",
-    "placement.hotness": "Describe a hotness dump, or pack it into a ConfigMap.",
-    "placement.collect": "Follow an engine's live dump and serve its recent traffic.",
-    "placement.follow": "Keep a running engine balanced, with no cluster.",
-    "qos": "Render switch commands and job flags from a QoS schedule.",
-    "simulation.simulate": "Time an AICB workload, with the flags of SimAI.",
-    "simulation.collective": "Time one collective operation on given hardware.",
-    "simulation.calibrate": "Fit a hardware profile to measured collectives.",
-    "analysis.diagnose": "Find the slow card in profiler output.",
-    "analysis.profiles": "Generate profiler output with a slow card in it.",
-    "operator": "Run the operator.",
-    "demo": "Show the operator at work on a throw-away control plane.",
+SECTIONS = {
+    "Any kind of resource": {
+        "demo": "Show the operator at work on a throw-away control plane.",
+        "run": "Run the resources of a manifest here, with no cluster.",
+        "operator": "Run the operator.",
+    },
+    "Expert tables from a dump": {
+        "placement.hotness": "Describe a dump, pack it into a ConfigMap, or make one up.",
+        "placement.place": "Place experts on devices from a hotness dump.",
+        "placement.elb": "Place experts, with the flags of `msit elb`.",
+        "placement.score": "Rate an expert table on recorded traffic.",
+        "placement.check": "Check that a table suits its engine, or its workloads.",
+        "placement.backtest": "Play a recording through the live loop, beside DeepSeek's EPLB.",
+    },
+    "Engines that are serving": {
+        "placement.follow": "Keep a running engine balanced, with no cluster.",
+        "placement.collect": "Follow an engine's live dump and serve its recent traffic.",
+        "placement.status": "Show the cluster's placements, and each instance's table.",
+        "placement.revision": "Compare published tables, export one for Git, or import one.",
+    },
+    "Simulation and QoS": {
+        "simulation.simulate": "Time a launch script, or SimAI's workloads and flows.",
+        "simulation.collective": "Time one collective operation on given hardware.",
+        "simulation.calibrate": "Fit a hardware profile to collectives or a profiled step.",
+        "qos": "Render switch commands and job flags from a QoS schedule.",
+    },
+    "Slow cards": {
+        "analysis.diagnose": "Find the slow card in profiler output.",
+        "analysis.profiles": "Generate profiler output with a slow card in it.",
+    },
 }
-"""Each command's module under `trimtab.cli`, which ends in its name, and its summary."""
-HIDDEN = ("job", "simulation.join")
-_MODULES = {module.rpartition(".")[2]: module for module in (*COMMANDS, *HIDDEN)}
+"""The sections of the help: each command's module under `trimtab.cli`, which ends in its name, and its summary."""
+_LISTED = {module.rpartition(".")[2]: module for section in SECTIONS.values() for module in section}
+_MODULES = _LISTED | {"job": "job", "join": "simulation.join"}
 DEMO_EXTRA = {"cryptography": "cryptography", "rattler": "py-rattler"}
 """Packages, by their modules."""
 
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name, module in _MODULES.items() if module in COMMANDS]
+        return list(_LISTED)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
@@ -60,8 +70,10 @@ class Commands(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, COMMANDS[_MODULES[name]]) for name in self.list_commands(ctx)])
+        width = max(map(len, _LISTED))
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.rpartition(".")[2].ljust(width), text) for name, text in section.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -93,7 +105,11 @@ def _stops_as_interrupts() -> Iterator[None]:
         yield
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.group(
+    cls=Commands,
+    commands=[click.Command(name) for name in _LISTED],  # only names, for click to suggest after a typo
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
 @click.version_option(__version__, prog_name="trimtab")
 def main() -> None:
     """Tune clusters that serve and train large mixture-of-experts models."""

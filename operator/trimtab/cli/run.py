@@ -4,9 +4,8 @@ from pathlib import Path
 
 import click
 
-from trimtab.cli.terminal import json_option, print_json, progress_bar, say, warn
+from trimtab.cli.terminal import json_option, print_json, progress_bar, save, say, warn
 from trimtab.common.errors import InputError
-from trimtab.common.writing import write_files
 from trimtab.tasks.dispatch import task_of
 from trimtab.tasks.manifests import read_manifests
 
@@ -38,7 +37,7 @@ def run(paths: tuple[Path, ...], output: Path | None, volumes: tuple[str, ...], 
     for resource, result in results:
         warn(manifests.prefix(resource) + warning for warning in result.warnings)
         if output:
-            write_files(output if answers == [resource] else output / resource.output_name, result.files)
+            save(output if answers == [resource] else output / resource.output_name, result.files)
         if not as_json:
             say(f"{resource.kind} {resource.name}\n{task_of(resource).describe(result.summary)}")
         elif resource in answers:

@@ -2,15 +2,17 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import StrEnum
+from pathlib import Path
 from typing import Any
 
 import click
 
 from trimtab.common.printable import printable
 from trimtab.common.progress import Progress, silent
+from trimtab.common.writing import write_files
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
@@ -39,6 +41,12 @@ def print_json(document: object) -> None:
 def say(text: str, *, err: bool = False) -> None:
     """Print words for a person, which may hold names from their files."""
     click.echo(printable(text), err=err)
+
+
+def save(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write a result's files, and name them on standard error."""
+    write_files(folder, files)
+    say(f"Wrote {', '.join(sorted(files))} to {folder}.", err=True)
 
 
 def warn(warnings: Iterable[str]) -> None:

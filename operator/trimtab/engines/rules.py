@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trimtab.api.placement.spec import SharedMode
+from trimtab.common.wording import some
 from trimtab.engines.table import Slots, Table
 
 MIXED_MODEL_EXPERTS = 256  # the only models that MindIE mixes a shared expert into have this many
@@ -65,7 +66,7 @@ def absent_experts(layer: Slots, experts: int) -> str:
     absent = np.flatnonzero(np.bincount(layer[layer >= 0], minlength=experts)[:experts] == 0).tolist()
     if len(absent) <= 1:
         return "".join(f"expert {expert}" for expert in absent)
-    return f"experts {', '.join(map(str, absent[:5]))}" + (f" and {len(absent) - 5} more" if len(absent) > 5 else "")
+    return f"experts {some(absent, 5)}"
 
 
 def duplicates(table: Table) -> Iterator[str]:

@@ -140,7 +140,7 @@ class Hardware:
     def caveats(self) -> tuple[str, ...]:
         """What a result must say about the figures that no measurement backs."""
         if not self.calibrated:
-            return (f"The {self.name} preset is uncalibrated: no measurement backs its efficiencies.",)
+            return (f"The {self.name} preset is uncalibrated: it has efficiencies that no measurement backs.",)
         if 0 < len(self.fitted) < 3 and not PRESETS[self.name].calibrated:
             parts = " and ".join(self.fitted).replace(" traffic and", " and")
             return (f"The profile calibrates {parts}; no measurement backs the rest of {self.name}.",)

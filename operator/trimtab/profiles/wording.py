@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from trimtab.api.analysis.spec import Location
+from trimtab.common import units
+from trimtab.common.wording import some
 
 MAX_NAME = 60
 
@@ -20,17 +22,8 @@ def name_places(locations: Sequence[Location]) -> str:
     return some([short(at.node) + ("" if at.device is None else f" device {at.device}") for at in locations])
 
 
-def some(things: Sequence[object], most: int = 3) -> str:
-    more = f" and {len(things) - most:,} more" if len(things) > most else ""
-    return ", ".join(map(str, things[:most])) + more
-
-
 def duration(microseconds: float) -> str:
-    if abs(microseconds) < 1e3:
-        return f"{microseconds:.0f} µs"
-    if abs(microseconds) >= 1e7:
-        return f"{microseconds / 1e6:,.2f} s"
-    return f"{microseconds / 1e3:,.{1 if abs(microseconds) >= 1e4 else 2}f} ms"
+    return units.duration(microseconds / 1e6, digits=3)
 
 
 def short(name: str) -> str:

@@ -7,12 +7,13 @@ import numpy as np
 from markupsafe import Markup
 
 from trimtab.api.placement.backtest import BacktestSummary, PolicyResult
+from trimtab.common.wording import counted
 from trimtab.engines.adapter import Dispatch
 from trimtab.placement.scoring import Floats, ratio
 from trimtab.reports import charts
 from trimtab.reports.charts import Series
 from trimtab.reports.page import render
-from trimtab.reports.placement import MAX_POINTS, Figure, counted, layout_in_words
+from trimtab.reports.placement import MAX_POINTS, Figure, layout_in_words
 
 POLICIES = {
     "trimtab": ("Trimtab", "blue"),

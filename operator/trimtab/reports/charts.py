@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from trimtab.reports import svg
 from trimtab.reports.svg import WIDTH, Format, Scale, plain
 
-TONES = ("blue", "orange", "green", "purple", "teal", "red", "gold", "grey")
+TONES = ("blue", "orange", "green", "purple", "teal", "red", "gold", "grey", "pink", "brown", "lime", "navy")
 NOTHING = Markup('<p class="note">Nothing to show.</p>')
 
 _LEFT, _RIGHT, _TOP, _BOTTOM, _FOOT = 64, WIDTH - 28, 28, 232, 44

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from trimtab.api.placement.summary import Advice, PlacementSummary, TableLayout
 from trimtab.common.units import duration
+from trimtab.common.wording import counted
 from trimtab.engines.adapter import Dispatch
 from trimtab.engines.table import Slots
 from trimtab.hotness.model import Counts
@@ -182,10 +183,6 @@ def placement_page(
         moves=_moves_chart(detail.moves) if detail.moves is not None and detail.moves.any() else None,
         advice=advice and (_advice_chart(advice), ADVICE_HEADINGS, advice_rows(advice), advice_verdict(advice)),
     )
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _relative_loads(detail: Detail) -> Floats:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from trimtab.api.qos.summary import PacketCheck, Prediction, QoSSummary, Search
 from trimtab.common.units import duration, size
+from trimtab.common.wording import counted
 from trimtab.reports.text_table import text_table
 
 _NOT_WORTH_IT = (
@@ -75,7 +76,7 @@ def _packet_check(check: PacketCheck) -> str:
 def _search(search: Search) -> str:
     if search.assignments == 1:
         return "No level was left to choose."
-    runs = f"{search.simulations} simulation{'s' * (search.simulations > 1)}"
+    runs = counted(search.simulations, "simulation")
     if search.covered == search.assignments:
         return f"None of the {search.assignments:,} assignments is faster ({runs})."
     return f"The best of {search.covered:,} assignments, out of {search.assignments:,} ({runs})."

@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 
 WIDTH = 960
 CHARACTER_WIDTH = 7
-MAX_LABEL = 32
+MAX_LABEL = 36
 
 Format = Callable[[float], str]
 

@@ -9,6 +9,8 @@ from trimtab.api.base import Duration, Model
 from trimtab.api.job import JobOptions
 from trimtab.api.references import FileSource, Output
 from trimtab.api.resource import Column, Resource, Status, Summary
+from trimtab.common.units import duration
+from trimtab.common.wording import counted
 
 HEALTHY, INCONCLUSIVE = "Healthy", "Inconclusive"
 
@@ -151,9 +153,9 @@ class AnalysisSummary(Summary):
     def headline(self) -> str:
         if self.findings:
             first, others = self.findings[0], self.finding_count - 1
-            more = f" {others} more finding{'s' * (others > 1)}." if others else ""
-            return f"{first.kind}: {first.cause} It costs {first.lost_seconds * 1e3:,.2f} ms a step.{more}"
-        checked = f"{self.profiled_ranks} rank{'s' * (self.profiled_ranks > 1)}"
+            more = f" {counted(others, 'more finding')}." if others else ""
+            return f"{first.kind}: {first.cause} It costs {duration(first.lost_seconds, digits=3)} a step.{more}"
+        checked = counted(self.profiled_ranks, "rank")
         if self.verdict == INCONCLUSIVE:
             return f"Inconclusive: nothing wrong was found on {checked}, but that does not clear the job."
         gaps = ", but not everything could be judged" if self.not_judged else ""

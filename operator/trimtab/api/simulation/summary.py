@@ -11,6 +11,7 @@ from trimtab.api.simulation.serving import ServingSummary
 from trimtab.api.simulation.sweep import SweepSummary
 from trimtab.api.transport import FlowTimes, PacketSummary, RankedTransport
 from trimtab.common.units import duration
+from trimtab.common.wording import counted
 
 MAX_TRAFFIC_ROWS = 40
 
@@ -116,9 +117,9 @@ class MeasuredError(Model):
 
     def __str__(self) -> str:
         if not self.runs:
-            return f"Unknown: no runs of {self.kind} have been compared"
+            return f"unknown, as no runs of {self.kind} have been compared"
         untested = f"; none had {', '.join(self.untested)}" if self.untested else ""
-        runs = f"{self.runs} published run{'s' * (self.runs > 1)} of {self.kind}"
+        runs = f"{counted(self.runs, 'published run')} of {self.kind}"
         return f"{self.mean_percent}% on average and {self.worst_percent}% at worst, on {runs}{untested}"
 
 

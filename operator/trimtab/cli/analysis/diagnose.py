@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from trimtab.cli.terminal import json_option, print_json, progress_bar, say, warn
-from trimtab.common.writing import write_files
+from trimtab.cli.terminal import json_option, print_json, progress_bar, save, say, warn
 from trimtab.tasks import analysis
 
 
@@ -35,8 +34,7 @@ def diagnose(
         )
     warn(result.warnings)
     if output:
-        write_files(output, result.files)
-        say(f"Wrote {output / analysis.REPORT} and {output / analysis.DETAILS}.", err=True)
+        save(output, result.files)
     if as_json:
         print_json(result.summary.dump())
     else:

@@ -8,13 +8,11 @@ import click
 import numpy as np
 
 from trimtab.api.placement.rollout import LiveRollout
-from trimtab.api.placement.spec import Phase
 from trimtab.cli.placement import options as shared
-from trimtab.cli.placement.dump_options import dump_options
+from trimtab.cli.placement.dump_options import DumpOptions, dump_options
 from trimtab.cli.placement.request_options import gate_options, request_of, request_options
 from trimtab.cli.terminal import json_option, print_json, progress_bar, say, warn
 from trimtab.common.writing import write_file
-from trimtab.hotness import dumps
 from trimtab.reports.backtest import backtest_page, describe
 from trimtab.tasks.placement import backtest as task
 from trimtab.tasks.placement.context import PlacementContext
@@ -48,11 +46,7 @@ from trimtab.tasks.placement.previous import LiveTable, interpret
 @click.option("-o", "--output", type=shared.FOLDER, metavar="DIR", help="Write tables.npz and report.html here.")
 @json_option
 def backtest(
-    dump: Path,
-    phase: Phase | None,
-    recorded_under: Path | None,
-    skip_windows: int,
-    cells: str | None,
+    dump: DumpOptions,
     every: int,
     history: int,
     previous: Path | None,
@@ -66,7 +60,7 @@ def backtest(
     """
     request = request_of(LiveRollout, **given)
     with progress_bar() as progress:
-        context = PlacementContext.of(request, dumps.read(dump, phase, recorded_under, skip_windows, progress, cells))
+        context = PlacementContext.of(request, dump.read(progress))
         start = interpret(LiveTable.read(previous), request, context.layout) if previous else None
         result = task.backtest(context, start, every, history, progress)
 
@@ -74,7 +68,7 @@ def backtest(
     lines = [describe(result.summary)]
     if output:
         np.savez_compressed(tables := io.BytesIO(), tables=result.tables)
-        page = backtest_page(dump.resolve().name, result.summary, result.runs, result.warnings)
+        page = backtest_page(dump.name, result.summary, result.runs, result.warnings)
         for name, content in (("tables.npz", tables.getvalue()), ("report.html", page)):
             write_file(output / name, content)
             lines.append(f"Wrote {output / name}")

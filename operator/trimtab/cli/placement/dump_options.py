@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import click
 
 from trimtab.api.placement.spec import CELL_RANGE, Phase
 from trimtab.cli.terminal import Spelling
-
-Command = TypeVar("Command", bound=Callable[..., Any])
+from trimtab.common.progress import Progress
+from trimtab.hotness import dumps
+from trimtab.hotness.model import Hotness
 
 
 def _checked_cells(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
@@ -44,8 +46,32 @@ _OPTIONS = (
 )
 
 
-def dump_options(command: Command) -> Command:
-    """Adds `dump`, `phase`, `recorded_under`, `skip_windows` and `cells`, as `hotness.dumps.read` takes them."""
+class DumpOptions(NamedTuple):
+    path: Path
+    phase: Phase | None
+    recorded_under: Path | None
+    skip_windows: int
+    cells: str | None
+
+    @property
+    def name(self) -> str:
+        return self.path.resolve().name
+
+    def read(self, progress: Progress) -> Hotness:
+        return dumps.read(self.path, self.phase, self.recorded_under, self.skip_windows, progress, self.cells)
+
+    def read_phases(self, progress: Progress) -> dict[Phase, Hotness]:
+        return dumps.read_phases(self.path, self.phase, self.recorded_under, self.skip_windows, progress, self.cells)
+
+
+def dump_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add INPUT and its options to a command, which gets them together as `dump`."""
+
+    @wraps(command)
+    def with_dump(dump: Path, **options: Any) -> None:
+        command(dump=DumpOptions(dump, *map(options.pop, DumpOptions._fields[1:])), **options)
+
+    decorated: Callable[..., None] = with_dump
     for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+        decorated = option(decorated)
+    return decorated

@@ -13,7 +13,7 @@ import click
 from trimtab.api.placement.rollout import LiveRollout
 from trimtab.api.placement.spec import Algorithm, Solver, Split
 from trimtab.cli.placement import options as shared
-from trimtab.cli.placement.dump_options import Command
+from trimtab.cli.placement.options import Command
 from trimtab.cli.placement.request_options import gate_options
 from trimtab.cli.terminal import Spelling, say, warn
 from trimtab.common.errors import InputError

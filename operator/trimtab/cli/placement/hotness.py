@@ -8,12 +8,11 @@ import click
 import yaml
 
 from trimtab.api.placement.spec import Phase
-from trimtab.cli.placement.dump_options import dump_options
+from trimtab.cli.placement.dump_options import DumpOptions, dump_options
 from trimtab.cli.terminal import json_option, print_json, progress_bar, say, warn
 from trimtab.common.errors import InputError
 from trimtab.common.writing import write_file
 from trimtab.hotness import generated, packed
-from trimtab.hotness.dumps import read_phases
 from trimtab.hotness.limits import MAX_CELLS, MAX_EXPERTS, MAX_LAYERS
 from trimtab.hotness.model import Hotness
 from trimtab.hotness.summary import describe, summarise
@@ -29,11 +28,9 @@ def hotness() -> None:
 @hotness.command()
 @dump_options
 @json_option
-def show(
-    dump: Path, phase: Phase | None, recorded_under: Path | None, skip_windows: int, cells: str | None, as_json: bool
-) -> None:
+def show(dump: DumpOptions, as_json: bool) -> None:
     """Describe the traffic in a dump."""
-    phases = _read(dump, phase, recorded_under, skip_windows, cells)
+    phases = _read(dump)
     summaries = {name: summarise(traffic) for name, traffic in phases.items()}
     if as_json:
         print_json({"phases": {name.lower(): summary.dump() for name, summary in summaries.items()}})
@@ -48,11 +45,7 @@ def show(
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Write to this file, not to standard output.")
 @click.option("--server-side", is_flag=True, help="Use the full 1 MiB; needs `kubectl apply --server-side`.")
 def pack(
-    dump: Path,
-    phase: Phase | None,
-    recorded_under: Path | None,
-    skip_windows: int,
-    cells: str | None,
+    dump: DumpOptions,
     name: str,
     namespace: str | None,
     output: Path | None,
@@ -63,10 +56,10 @@ def pack(
         raise InputError(f"--name {name!r} is not a Kubernetes name; use lower-case letters, digits, '-' and '.'.")
     if namespace is not None and not re.fullmatch(_LABEL, namespace):
         raise InputError(f"--namespace {namespace!r} is not a namespace; use lower-case letters, digits and '-'.")
-    phases = _read(dump, phase, recorded_under, skip_windows, cells)
+    phases = _read(dump)
     content = packed.pack(list(phases.values()), packed.SERVER_SIDE_BYTES if server_side else packed.APPLY_BYTES)
     advice = "" if server_side else " --server-side has room for five times as much."
-    for (key, before), after in zip(phases.items(), packed.unpack(content, dump), strict=True):
+    for (key, before), after in zip(phases.items(), packed.unpack(content, dump.path), strict=True):
         if after.windows < before.windows:
             warn(
                 [f"{before.windows} {key.lower()} windows were merged into {after.windows} to fit a ConfigMap.{advice}"]
@@ -98,11 +91,9 @@ def generate(output: Path, windows: int, layers: int, experts: int, top_k: int, 
     say(f"Wrote {windows} windows of generated traffic, {layers} layers of {experts} experts, to {output}.")
 
 
-def _read(
-    dump: Path, phase: Phase | None, recorded_under: Path | None, skip_windows: int, cells: str | None
-) -> dict[Phase, Hotness]:
+def _read(dump: DumpOptions) -> dict[Phase, Hotness]:
     with progress_bar() as progress:
-        phases = read_phases(dump, phase, recorded_under, skip_windows, progress, cells)
+        phases = dump.read_phases(progress)
     warn(dict.fromkeys(warning for traffic in phases.values() for warning in traffic.warnings))
     return phases
 

@@ -1,8 +1,9 @@
-"""The options that `place`, `score` and `check` share."""
+"""The options that several commands about expert tables share."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import click
 
@@ -12,6 +13,7 @@ from trimtab.cli.terminal import Spelling
 from trimtab.workload.architecture import PRESETS, Architecture
 from trimtab.workload.resolve import model_of_config, resolve_model
 
+Command = TypeVar("Command", bound=Callable[..., Any])
 DEVICE_COUNT = click.IntRange(1, MAX_DEVICES)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 

@@ -7,18 +7,14 @@ from typing import Any
 import click
 import yaml
 
-from trimtab.api.placement.spec import (
-    Phase,
-    Rebalance,
-)
+from trimtab.api.placement.spec import Phase, Rebalance
 from trimtab.api.serving import ServingOptions
 from trimtab.cli.placement import options as shared
-from trimtab.cli.placement.dump_options import dump_options
+from trimtab.cli.placement.dump_options import DumpOptions, dump_options
 from trimtab.cli.placement.request_options import gate_options, request_of, request_options
 from trimtab.cli.terminal import json_option, print_json, progress_bar, say, warn
 from trimtab.common.errors import InputError
 from trimtab.common.writing import write_file
-from trimtab.hotness import dumps
 from trimtab.reports.placement import placement_page
 from trimtab.reports.placement_text import describe, describe_advice
 from trimtab.tasks.placement.advice import advise
@@ -67,11 +63,7 @@ PATH = click.Path(path_type=Path)
 )
 @json_option
 def place(
-    dump: Path,
-    phase: Phase | None,
-    recorded_under: Path | None,
-    skip_windows: int,
-    cells: str | None,
+    dump: DumpOptions,
     output: Path | None,
     horizon: int | None,
     previous: Path | None,
@@ -82,11 +74,11 @@ def place(
     **given: Any,
 ) -> None:
     """Place experts on devices from the hotness dump INPUT, and write <phase>_global_deployment.<suffix>."""
-    request = replace(request_of(Rebalance, **given), serving=_serving(given["serving"]), phase=phase)
+    request = replace(request_of(Rebalance, **given), serving=_serving(given["serving"]), phase=dump.phase)
     if previous is None and (previous_devices or request.rebalance != Rebalance()):
         warn(["With no --previous, there is no table to stay close to or to keep, so this one is made afresh."])
     with progress_bar() as progress:
-        hotness = dumps.read(dump, phase, recorded_under, skip_windows, progress, cells)
+        hotness = dump.read(progress)
         context = PlacementContext.of(request, hotness)
         advice = advise(context, progress) if advising else None
         context = context.planning_for(horizon)
@@ -100,11 +92,11 @@ def place(
     warn(made.warnings if made else context.warnings())
     document, lines = {}, []
     if made:
-        path = (output or Path()) / request.adapter.format.file_name(phase or hotness.phase or Phase.DECODE)
+        path = (output or Path()) / request.adapter.format.file_name(dump.phase or hotness.phase or Phase.DECODE)
         write_file(path, made.content)
         document, lines = made.summary.dump(), [describe(made.summary), f"Wrote {path}"]
         if report:
-            write_file(report, placement_page(dump.resolve().name, made.summary, made.warnings, made.detail, advice))
+            write_file(report, placement_page(dump.name, made.summary, made.warnings, made.detail, advice))
             lines.append(f"Wrote {report}")
     if advice:
         document["advice"] = advice.dump()

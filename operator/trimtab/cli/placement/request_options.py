@@ -17,7 +17,7 @@ from trimtab.api.placement.spec import (
     Solver,
 )
 from trimtab.cli.placement import options as shared
-from trimtab.cli.placement.dump_options import Command
+from trimtab.cli.placement.options import Command
 from trimtab.cli.terminal import Spelling
 from trimtab.common.errors import InputError
 from trimtab.tasks.placement.request import Request

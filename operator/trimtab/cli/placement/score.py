@@ -5,15 +5,14 @@ from typing import Any
 
 import click
 
-from trimtab.api.placement.spec import MAX_DEVICES, DeviceSpeed, Engine, InstanceTopology, Phase, Split
+from trimtab.api.placement.spec import MAX_DEVICES, DeviceSpeed, Engine, InstanceTopology, Split
 from trimtab.cli.placement import options as shared
-from trimtab.cli.placement.dump_options import dump_options
+from trimtab.cli.placement.dump_options import DumpOptions, dump_options
 from trimtab.cli.terminal import Spelling, json_option, print_json, progress_bar, say, warn
 from trimtab.common.errors import InputError
 from trimtab.engines.adapter import Dispatch
 from trimtab.engines.reader import read_table_file
 from trimtab.engines.table import Table
-from trimtab.hotness import dumps
 from trimtab.tasks.placement.score import Rater, describe
 
 
@@ -32,11 +31,7 @@ from trimtab.tasks.placement.score import Rater, describe
 @json_option
 def score(
     path: Path,
-    dump: Path,
-    phase: Phase | None,
-    recorded_under: Path | None,
-    skip_windows: int,
-    cells: str | None,
+    dump: DumpOptions,
     engine: Engine | None,
     engine_version: str | None,
     split: Split,
@@ -57,7 +52,7 @@ def score(
         cluster["tensor_parallel"] = 1
     topology = InstanceTopology(devices=table.devices, device_speeds=list(speeds), **cluster)
     with progress_bar() as progress:
-        hotness = dumps.read(dump, phase, recorded_under, skip_windows, progress, cells)
+        hotness = dump.read(progress)
     rating, warnings = Rater(table, path, topology, Dispatch.of(adapter, split), top_k, adapter).rate(hotness)
     warn(warnings)
     if as_json:

@@ -1,7 +1,7 @@
 """`trimtab simulate`: time a launch script, or an AICB workload with SimAI's flags as well as our own."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
@@ -12,9 +12,8 @@ from trimtab.api.cluster import MAX_CLUSTER_DEVICES, Cluster, HardwareName
 from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.cli.simulation.launch import launch_run
 from trimtab.cli.simulation.packets import PACKET_FLAGS, figures_of_topology, packet_options, run_packets
-from trimtab.cli.terminal import json_option, print_json, say, warn
+from trimtab.cli.terminal import json_option, print_json, save, say, warn
 from trimtab.common.errors import InputError
-from trimtab.common.writing import write_files
 from trimtab.fabric.hardware import GB, Hardware, Link, hardware_of
 from trimtab.tasks.simulation import describe, run
 from trimtab.tasks.simulation.simulator import Simulator
@@ -71,7 +70,13 @@ RATE = Number(0.001, 1e6)
 )
 @click.option("--nvlink", "-nv", type=RATE, help="GB/s that a device reaches inside a server.")
 @click.option("--nic", "-nic", "--nic_busbw", type=RATE, help="GB/s that one NIC reaches.")
-@click.option("--nic-type", "-nic_t", "--nic_type", type=click.Choice(list(NIC_GBPS), case_sensitive=False))
+@click.option(
+    "--nic-type",
+    "-nic_t",
+    "--nic_type",
+    type=click.Choice(list(NIC_GBPS), case_sensitive=False),
+    help="Sets the NICs' line rate. Default: the hardware's.",
+)
 @click.option(
     "--nics-per-server", "-n_p_s", "--nic_per_server", type=click.IntRange(1, 1024), help="Default: one a device."
 )
@@ -105,10 +110,14 @@ def simulate(script: Path | None, model_config: Path | None, profile: Path | Non
         _simulate_packets(flags)
     elif others := [flag for name, flag in _given_flags().items() if name in PACKET_FLAGS]:
         raise InputError(f"{others[0]} is for Packet mode; add -n or -c, or remove it.")
-    elif best or profile or not (flags["workload"] and flags["gpus"]):
-        raise InputError("Give --workload and --gpus; or --script or --model-config, which --best and --profile need.")
+    elif best or profile:
+        raise InputError(f"{'--best' if best else '--profile'} needs --script or --model-config; add one.")
+    elif not flags["workload"]:
+        raise InputError("There is nothing to simulate; give --script, --model-config, --workload or --flows.")
+    elif not flags["gpus"]:
+        raise InputError("--workload needs the size of the cluster; add --gpus, or --topology for Packet mode.")
     else:
-        _simulate_workload(**{name: value for name, value in flags.items() if name not in PACKET_FLAGS})
+        _simulate_workload(flags)
 
 
 def _simulate_launch(
@@ -119,9 +128,7 @@ def _simulate_launch(
         raise InputError(f"{others[0]} is not for --script or --model-config; remove it, or write a SimulationRun.")
     cluster = _cluster(flags["gpus"], flags["hardware"], flags["gpus_per_server"], flags["nic_type"])
     result = run(*launch_run(script, config, profile, cluster, best))
-    if given.keys() & {"output", "visual"}:
-        write_files(flags["output"], {flags["prefix"] + name: file for name, file in result.files.items()})
-    _show(result, flags["as_json"])
+    _show(result, result.files if given.keys() & {"output", "visual"} else (), flags)
 
 
 def _simulate_packets(flags: dict[str, Any]) -> None:
@@ -137,20 +144,20 @@ def _simulate_packets(flags: dict[str, Any]) -> None:
             raise InputError("--topology sets the NICs' rates; leave out --nic-type.")
         gpus, named = figures_of_topology(flags["topology"], gpus, flags["gpus_per_server"])
         cluster = _cluster(gpus, named if named in GPU_TYPES and "hardware" not in given else hardware, None, None)
-    hidden = HiddenShares(*(flags[kind] for kind in HiddenShares._fields))
-    result = run_packets(flags["prefix"] or source.stem, cluster, flags["workload"], hidden, flags)
+    result = run_packets(flags["prefix"] or source.stem, cluster, flags["workload"], _hidden(flags), flags)
     left_out = () if _is_on(flags["visual"]) else ("report.html", "timeline.json", "traffic.csv")
-    files = {flags["prefix"] + name: file for name, file in result.files.items() if name not in left_out}
-    write_files(flags["output"], files)
-    _show(result, flags["as_json"], f"\n\nWrote {', '.join(sorted(files))} to {flags['output']}.")
+    _show(result, result.files.keys() - left_out, flags)
 
 
-def _show(result: Result[SimulationSummary], as_json: bool, ending: str = "") -> None:
+def _show(result: Result[SimulationSummary], names: Collection[str], flags: dict[str, Any]) -> None:
+    """Write the result's files of these names, and print its summary."""
     warn(result.warnings)
-    if as_json:
+    if names:
+        save(flags["output"], {flags["prefix"] + name: result.files[name] for name in names})
+    if flags["as_json"]:
         print_json(result.summary.dump())
     else:
-        say(describe(result.summary) + ending)
+        say(describe(result.summary))
 
 
 def _is_on(flag: str) -> bool:
@@ -164,18 +171,17 @@ def _given_flags() -> dict[str, str]:
     return {name: flag for name, flag in names.items() if context.get_parameter_source(name) is typed}
 
 
-def _simulate_workload(
-    workload: Path, busbw: Path | None, gpus: int, output: Path, prefix: str, visual: str, as_json: bool, **flags: Any
-) -> None:
-    hidden = HiddenShares(*(flags.pop(kind) for kind in HiddenShares._fields))
+def _simulate_workload(flags: dict[str, Any]) -> None:
+    workload, busbw = flags["workload"], flags["busbw"]
     if busbw and any(flags[name] for name in ("nvlink", "nic", "nic_type", "nics_per_server")):
         raise InputError("--busbw replaces --nvlink and the NIC flags; give the file or the flags.")
-    result = run_file(prefix or workload.stem, workload, busbw, hidden, Simulator(_hardware(gpus, **flags), gpus))
-    everything = _is_on(visual)
-    write_files(
-        output, {prefix + name: file for name, file in result.files.items() if everything or name == END_TO_END}
-    )
-    _show(result, as_json, f"\n\nWrote {output / (prefix + END_TO_END)}.")
+    simulator = Simulator(_hardware(flags), flags["gpus"])
+    result = run_file(flags["prefix"] or workload.stem, workload, busbw, _hidden(flags), simulator)
+    _show(result, result.files if _is_on(flags["visual"]) else [END_TO_END], flags)
+
+
+def _hidden(flags: dict[str, Any]) -> HiddenShares:
+    return HiddenShares(*(flags[kind] for kind in HiddenShares._fields))
 
 
 def _cluster(gpus: int | None, hardware: str, gpus_per_server: int | None, nic_type: str | None) -> dict[str, object]:
@@ -183,20 +189,13 @@ def _cluster(gpus: int | None, hardware: str, gpus_per_server: int | None, nic_t
     return GPU_TYPES[hardware] | {"devices": gpus, "devicesPerNode": gpus_per_server, "scaleOut": scale_out}
 
 
-def _hardware(
-    gpus: int,
-    hardware: str,
-    gpus_per_server: int | None,
-    nvlink: float | None,
-    nic: float | None,
-    nic_type: str | None,
-    nics_per_server: int | None,
-) -> Hardware:
-    preset = hardware_of(Cluster.parse(_cluster(gpus, hardware, gpus_per_server, nic_type), "The flags"))
-    one_nic = _reaching(preset.scale_out, nic)
-    nics_per_device = (nics_per_server or preset.devices_per_node) / preset.devices_per_node
+def _hardware(flags: dict[str, Any]) -> Hardware:
+    cluster = _cluster(flags["gpus"], flags["hardware"], flags["gpus_per_server"], flags["nic_type"])
+    preset = hardware_of(Cluster.parse(cluster, "The flags"))
+    one_nic = _reaching(preset.scale_out, flags["nic"])
+    nics_per_device = (flags["nics_per_server"] or preset.devices_per_node) / preset.devices_per_node
     scale_out = replace(one_nic, bandwidth=one_nic.bandwidth * nics_per_device)
-    return replace(preset, scale_up=_reaching(preset.scale_up, nvlink), scale_out=scale_out)
+    return replace(preset, scale_up=_reaching(preset.scale_up, flags["nvlink"]), scale_out=scale_out)
 
 
 def _reaching(link: Link, gigabytes_per_second: float | None) -> Link:

@@ -6,6 +6,7 @@ from statistics import mean, median_low
 from typing import NamedTuple
 
 from trimtab.api.analysis.spec import FindingKind, Part
+from trimtab.common.wording import some
 from trimtab.profiles import thresholds
 from trimtab.profiles.capture import CallKind
 from trimtab.profiles.detectors.advice import ADVICE
@@ -16,7 +17,7 @@ from trimtab.profiles.detectors.links import MeasuredLink, measure_links
 from trimtab.profiles.job import ProfiledJob
 from trimtab.profiles.kernel_families import function_name
 from trimtab.profiles.replay import Fix
-from trimtab.profiles.wording import duration, name_ranks, short, some
+from trimtab.profiles.wording import duration, name_ranks, short
 
 Times = dict[tuple[Part, str], float]
 """Microseconds a step, by part of the step and name."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trimtab.common.wording import counted
 from trimtab.profiles import thresholds
 from trimtab.profiles.capture import Floats, HostCall
 from trimtab.profiles.detectors.host import unlaunched_idle
@@ -85,7 +86,7 @@ class Divergence:
         tasks = len(self.pairs) - 1
         return (
             f"Rank {self.slow} reaches {self.instance} {duration(self.lag)} after rank {self.fast}. They part at "
-            f"{short(self.pairs[0][0].name)}, {tasks:,} task{'s' * (tasks != 1)} earlier{causes}"
+            f"{short(self.pairs[0][0].name)}, {counted(tasks, 'task')} earlier{causes}"
         )
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from trimtab.common.errors import InputError
 from trimtab.common.reading import unreadable
+from trimtab.common.wording import some
 from trimtab.profiles.readers import archives, kineto
 from trimtab.profiles.readers.ascend import folder, msprof
 from trimtab.profiles.readers.files import visible_names
 from trimtab.profiles.readers.reader import CaptureSource, ProfileReader, UnusableCaptureError
-from trimtab.profiles.wording import some
 
 READERS: tuple[ProfileReader, ...] = (msprof, folder, kineto)
 MAX_FOLDERS = 200_000

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from trimtab.common.errors import InputError
 from trimtab.common.progress import Progress
+from trimtab.common.wording import some
 from trimtab.profiles.capture import Capture, Membership, ParallelPosition
 from trimtab.profiles.names import position_in_name
 from trimtab.profiles.readers.cleaning import clean
 from trimtab.profiles.readers.reader import CaptureSource
-from trimtab.profiles.wording import name_ranks, some
+from trimtab.profiles.wording import name_ranks
 
 Identity = tuple[ParallelPosition | None, int | None]
 """Replicas of a server each count their ranks from 0, so a rank alone does not tell processes apart."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from markupsafe import Markup
 
 from trimtab.api.simulation.collectives import CollectivesSummary
-from trimtab.common.units import duration, size
+from trimtab.common.units import duration, size, size_unit
 from trimtab.reports import charts
 from trimtab.reports.page import render
 from trimtab.reports.svg import Format
@@ -20,11 +20,12 @@ def render_report(name: str, found: CollectivesSummary, warnings: Sequence[str])
     costs = found.strategies
 
     def chart(title: str, values: Sequence[float], show: Format, tone: str) -> Markup:
-        labels = [cost.strategy for cost in costs]
-        return charts.stacked_bars(labels, [charts.Series(title, values, tone)], x_title=title, show=show)
+        labels = [cost.strategy.meaning for cost in costs]
+        return charts.stacked_bars(labels, [charts.Series(title, values, tone)], show=show)
 
     measured = [cost.measured_seconds for cost in costs if cost.measured_seconds is not None]
     headings, rows = _table(found)
+    unit = size_unit(max(cost.buffer_bytes for cost in costs))  # so that the ticks are round in it
     return render(
         "collectives.html",
         name=name,
@@ -37,7 +38,9 @@ def render_report(name: str, found: CollectivesSummary, warnings: Sequence[str])
         rows=rows,
         measured=chart("Measured on CPUs", measured, duration, "green") if measured else None,
         simulated=chart("Simulated", [cost.simulated_seconds for cost in costs], duration, "blue"),
-        buffers=chart("Buffers of one rank", [cost.buffer_bytes for cost in costs], size, "orange"),
+        buffers=chart(
+            "Buffers of one rank", [cost.buffer_bytes / unit for cost in costs], lambda x: size(x * unit), "orange"
+        ),
     )
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.common.units import duration, size
 from trimtab.reports.page import render
+from trimtab.reports.simulation.iteration import link_rows
 from trimtab.simulation.network.flow_list import FlowList
 
 FLOWS_SHOWN = 20
@@ -43,7 +44,5 @@ def render_report(
             )
             for at in np.argsort(-durations, kind="stable")[:FLOWS_SHOWN]
         ],
-        links=[
-            (one.link, f"{one.alike:,}", f"{one.utilization_percent:.1f}%") for one in summary.network.busiest_links
-        ],
+        links=link_rows(summary.network),
     )

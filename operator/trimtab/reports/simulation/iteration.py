@@ -22,10 +22,10 @@ _GROUP_TONES = {
     Group.CP: "teal",
     Group.DP: "green",
     Group.EP: "purple",
-    Group.EXPERT_TP: "red",
-    Group.EXPERT_TP_EP: "purple",
-    Group.EXPERT_DP: "teal",
-    Group.EMBEDDING: "red",
+    Group.EXPERT_TP: "pink",
+    Group.EXPERT_TP_EP: "navy",
+    Group.EXPERT_DP: "lime",
+    Group.EMBEDDING: "brown",
     Group.HOST: "red",
 }
 _PASS_TONES = {FORWARD: "blue", BACKWARD: "orange", BEFORE: "teal", AFTER: "green", SKIPPED: "grey"}
@@ -68,10 +68,16 @@ def render_report(
     )
 
 
+def link_rows(network: NetworkSummary) -> list[tuple[str, ...]]:
+    """The busiest links of all networks, the fullest first."""
+    links = sorted(network.busiest_links, key=lambda link: -link.utilization_percent)
+    return [(link.link, f"{link.alike:,}", f"{link.utilization_percent:.1f}%") for link in links]
+
+
 def _network_tables(network: NetworkSummary) -> dict[str, list[tuple[str, ...]]]:
     return {
         "delays": [(delay.traffic, f"{delay.slowdown:.2f}") for delay in network.traffic],
-        "links": [(link.link, f"{link.alike:,}", f"{link.utilization_percent:.1f}%") for link in network.busiest_links],
+        "links": link_rows(network),
         "jobs": [(job.name, duration(job.iteration_seconds)) for job in network.jobs],
     }
 

@@ -4,7 +4,7 @@ import numpy as np
 from markupsafe import Markup
 
 from trimtab.api.transport import PacketSummary
-from trimtab.common.units import duration, size
+from trimtab.common.units import duration, size, size_unit
 from trimtab.reports import charts
 from trimtab.reports.page import render
 from trimtab.simulation.network.routing import Floats
@@ -32,12 +32,13 @@ def draw(run: PacketRun, summary: PacketSummary) -> Markup:
     senders = np.flatnonzero(~links["at_switch"] & (links["sent"] > 0.05 * links["sent"].max()))[:4096]
     throttled = np.zeros(len(links))
     throttled[senders] = [1 + _throttled(history.of(link)[1] / links["rate"][link]) for link in senders]
+    unit = size_unit(summary.max_queue_bytes)
     page = render(
         "packets.html",
         summary=summary,
         duration=duration,
         size=size,
-        queues=chart(queues, 0, 1 / 1024, "Longest queue, KiB"),
+        queues=chart(queues, 0, 1 / unit, f"Longest queue, {size(unit).split()[1]}"),
         rates=chart([*queues[:2], *most(throttled, LINKS_DRAWN - 2)], 1, 8, "Gb/s"),
         pauses=chart(most(links["paused_for"].astype(float)), 2, 100, "Paused, % of the time"),
         paused=[(one.by, one.paused, f"{one.pauses:,}", duration(one.seconds)) for one in summary.paused_links],

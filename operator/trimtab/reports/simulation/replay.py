@@ -8,6 +8,7 @@ from markupsafe import Markup
 from trimtab.api.simulation.replay import MeasuredTransfer, ReplaySummary
 from trimtab.common.units import duration, size
 from trimtab.reports import charts
+from trimtab.reports.csv_table import csv_table
 from trimtab.reports.page import render
 from trimtab.reports.text_table import text_table
 from trimtab.simulation.replay.plan import WORLD
@@ -21,8 +22,7 @@ def describe(replay: ReplaySummary) -> str:
 
 
 def encode_csv(rows: Sequence[MeasuredTransfer]) -> bytes:
-    lines = [list(rows[0].dump()), *(list(row.dump().values()) for row in rows)]
-    return "".join(",".join(map(str, line)) + "\n" for line in lines).encode()
+    return csv_table([list(rows[0].dump()), *(list(row.dump().values()) for row in rows)])
 
 
 def render_report(name: str, replay: ReplaySummary, rows: Sequence[MeasuredTransfer], warnings: Sequence[str]) -> bytes:

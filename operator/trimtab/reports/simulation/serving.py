@@ -10,6 +10,7 @@ from trimtab.api.simulation.serving import PhaseGain, ServingSummary
 from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.common.units import duration
 from trimtab.reports import charts
+from trimtab.reports.csv_table import csv_table
 from trimtab.reports.page import render
 from trimtab.reports.text_table import text_table
 
@@ -26,12 +27,12 @@ def describe(serving: ServingSummary) -> str:
 
 def encode_steps(prefill: PhaseGain, curve: Curve) -> bytes:
     gains = [*(("decode", gain) for gain in curve.values()), ("prefill", prefill)]
-    lines = [
-        ",".join([phase, str(gain.tokens), table, *(f"{time:.9f}" for time in (step.seconds, *map(step.part, PARTS)))])
+    rows = [
+        [phase, gain.tokens, table, *(f"{time:.9f}" for time in (step.seconds, *map(step.part, PARTS)))]
         for phase, gain in gains
         for table, step in (("before", gain.before), ("after", gain.after))
     ]
-    return "\n".join([",".join(["phase", "tokens", "table", "seconds", *PARTS]), *lines, ""]).encode()
+    return csv_table([["phase", "tokens", "table", "seconds", *PARTS], *rows])
 
 
 def render_report(name: str, summary: SimulationSummary, restart: str, curve: Curve, warnings: Sequence[str]) -> bytes:

@@ -8,8 +8,9 @@ from pydantic.alias_generators import to_camel
 from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.api.simulation.sweep import MAX_RANKED, RankedVariant, SweepSummary
 from trimtab.reports import charts
+from trimtab.reports.csv_table import csv_table
 from trimtab.reports.page import render
-from trimtab.reports.simulation.sweep import TERMINAL_ROWS, encode_csv
+from trimtab.reports.simulation.sweep import TERMINAL_ROWS
 from trimtab.reports.text_table import text_table
 from trimtab.simulation.serving.variants import ServingRanking
 
@@ -44,7 +45,7 @@ def encode_ranking(ranking: ServingRanking) -> bytes:
         rows.append(
             [place, *ranking.variants[at].settings.values(), f"{seconds:.6g}", rate, milliseconds, f"{gibibytes:.1f}"]
         )
-    return encode_csv(rows)
+    return csv_table(rows)
 
 
 def encode_dropped(ranking: ServingRanking) -> bytes:
@@ -53,7 +54,7 @@ def encode_dropped(ranking: ServingRanking) -> bytes:
     reasons |= {at: f"It needs {trials[at].gibibytes:.1f} GiB." for at in ranking.too_big}
     reasons |= {at: trials[at].fault for at in ranking.invalid}
     header = [*map(to_camel, ranking.variants[0].settings), "reason"]
-    return encode_csv([header, *([*ranking.variants[at].settings.values(), reason] for at, reason in reasons.items())])
+    return csv_table([header, *([*ranking.variants[at].settings.values(), reason] for at, reason in reasons.items())])
 
 
 def render_report(name: str, summary: SimulationSummary, ranking: ServingRanking, warnings: Sequence[str]) -> bytes:

@@ -1,10 +1,8 @@
 """A sweep's ranking: its summary, terminal text, tables and report."""
 
-import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
 from markupsafe import Markup
@@ -14,6 +12,7 @@ from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.api.simulation.sweep import MAX_RANKED, RankedVariant, SweepSummary
 from trimtab.common.units import duration
 from trimtab.reports import charts
+from trimtab.reports.csv_table import csv_table
 from trimtab.reports.page import render
 from trimtab.reports.text_table import text_table
 from trimtab.simulation.sweep.ranking import WHOLE, Ranking
@@ -66,13 +65,13 @@ def encode_ranking(ranking: Ranking) -> bytes:
 
     figures = "iterationSeconds", "tokensPerSecond", "memoryGibibytes", "exposedPercent", "bubblePercent"
     header = ["rank", *map(to_camel, ranking.variants.axes), *figures]
-    return encode_csv([header, *(row(place, index) for place, index in enumerate(ranking.order, 1))])
+    return csv_table([header, *(row(place, index) for place, index in enumerate(ranking.order, 1))])
 
 
 def encode_dropped(ranking: Ranking, faults: Mapping[int, str]) -> bytes:
     reasons = {index: f"It needs {ranking.trial(index).gibibytes:.1f} GiB." for index in ranking.too_big} | dict(faults)
     header = [*map(to_camel, ranking.variants.axes), "reason"]
-    return encode_csv(
+    return csv_table(
         [header, *([*map(_words, ranking.variants.values[index]), reason] for index, reason in reasons.items())]
     )
 
@@ -155,9 +154,3 @@ def _effect(ranking: Ranking, axis: str) -> str:
 def _words(value: object) -> str:
     """A variant's value for one axis."""
     return "-" if value in (None, ()) else "+".join(value) if isinstance(value, tuple) else str(value)
-
-
-def encode_csv(rows: Iterable[Sequence[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()

@@ -9,6 +9,7 @@ import numpy as np
 from trimtab.api.base import seconds
 from trimtab.api.placement.spec import Split
 from trimtab.api.placement.summary import ScoredTraffic, TableLayout
+from trimtab.common.wording import some
 from trimtab.engines.adapter import Dispatch
 from trimtab.engines.table import Slots
 from trimtab.fabric.hardware import PRESETS
@@ -104,8 +105,8 @@ class PlacementContext:
 
     def warnings(self) -> list[str]:
         found = [*self.hotness.warnings, *self.assumptions]
-        if idle := [str(layer) for layer in self.idle if layer < self.layout.layers]:
-            names = ", ".join(idle[:8]) + (f" and {len(idle) - 8} more" if len(idle) > 8 else "")
+        if idle := [layer for layer in self.idle if layer < self.layout.layers]:
+            names = some(idle, 8)
             found.append(
                 f"Layer {names} has no load, so it keeps its layout."
                 if len(idle) == 1

@@ -7,6 +7,7 @@ import numpy as np
 from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.api.transport import FlowTimes
 from trimtab.common.errors import InputError
+from trimtab.reports.csv_table import csv_table
 from trimtab.reports.simulation.flows import render_report
 from trimtab.simulation.network.flow_list import CLASSES, FlowList, FlowScenario, read_flows
 from trimtab.simulation.network.routing import Ints
@@ -63,8 +64,8 @@ def run(name: str, path: Path, simulator: Simulator) -> Result[SimulationSummary
 def _encode(flows: FlowList, ends: Ints, durations: Ints) -> bytes:
     """The flows in their own order."""
     rows = np.column_stack([*flows, ends, durations]).tolist()
-    lines = (
-        f"{source},{destination},{size},{CLASSES[kind].name},{start},{end},{took}\n"
+    cells = (
+        (source, destination, size, CLASSES[kind].name, start, end, took)
         for source, destination, size, start, kind, end, took in rows
     )
-    return "".join(["source,destination,bytes,class,start_ns,end_ns,duration_ns\n", *lines]).encode()
+    return csv_table([("source", "destination", "bytes", "class", "start_ns", "end_ns", "duration_ns"), *cells])

@@ -20,6 +20,7 @@ from trimtab.api.simulation.summary import (
 from trimtab.api.transport import PacketSummary
 from trimtab.fabric.groups import Layout
 from trimtab.fabric.hardware import GIB, Hardware
+from trimtab.reports.csv_table import csv_table
 from trimtab.reports.simulation.iteration import render_report
 from trimtab.reports.simulation.perfetto import encode_timeline
 from trimtab.simulation.training.memory import Memory
@@ -135,8 +136,8 @@ def traffic_rows(calls: Mapping[tuple[Transfer, float], int]) -> list[TrafficRow
 
 
 def _encode_traffic(rows: Sequence[TrafficRow]) -> bytes:
-    lines = [f"{row.group},{row.operation},{row.bytes},{row.calls},{row.seconds:.9f}" for row in rows]
-    return "\n".join(["group,operation,bytes,calls,seconds", *lines, ""]).encode()
+    cells = [(row.group, row.operation, row.bytes, row.calls, f"{row.seconds:.9f}") for row in rows]
+    return csv_table([("group", "operation", "bytes", "calls", "seconds"), *cells])
 
 
 def _fullest(stages: Sequence[Memory], capacity: float) -> MemoryUse:

@@ -12,6 +12,7 @@ from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.api.transport import RankedTransport, Transport
 from trimtab.common.errors import TrimtabError
 from trimtab.common.progress import Progress, silent
+from trimtab.reports.csv_table import csv_table
 from trimtab.tasks.simulation.shards import compute_shards
 from trimtab.tasks.task import Inputs, Result
 
@@ -66,11 +67,11 @@ def run(resource: SimulationRun, inputs: Inputs, progress: Progress, run_one: Ru
         )
         for at in order
     ]
-    lines = [
-        f"{control or ''},{one.routing},{one.seed},{seconds:.9f},{paused:.0f}\n"
+    rows = [
+        (control, one.routing, one.seed, f"{seconds:.9f}", f"{paused:.0f}")
         for control, one, (seconds, paused) in zip(controls, options, found, strict=True)
     ]
-    table = "".join(["congestionControl,routing,seed,seconds,pauses\n", *lines]).encode()
+    table = csv_table([("congestionControl", "routing", "seed", "seconds", "pauses"), *rows])
     summary = best.summary.model_copy(update={"transports": ranked})
     return replace(best, summary=summary, files={**best.files, "ranking.csv": table})
 
