@@ -16,12 +16,13 @@ install: $(INSTALLED) ## Make .venv, with .venv/bin/trimtab and all extras
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.11")'
+	@echo 'Installing into .venv, once. This takes a few minutes.'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[demo,mpi,dev]' \
 		|| $(BIN)/pip install --quiet -c constraints.txt -e '.[demo,mpi,dev]'  # uv does not read pip's settings
 	$(BIN)/python -m compileall -q operator
-	$(BIN)/python -m trimtab.tasks.warm_up
+	$(BIN)/python -m trimtab.tasks.warm_up  # compiles the kernels: the longest step
 	touch $@
 
 demo: install ## Run the operator on a throw-away control plane; KEEP=1 leaves it up
