@@ -63,8 +63,9 @@ def test_an_interrupted_write_leaves_only_the_old_file(monkeypatch, tmp_path):
     assert (list(tmp_path.iterdir()), table.read_text()) == ([table], "old")
 
 
-def test_a_full_disk_on_standard_output_gives_one_message():
-    command = [sys.executable, "-m", "trimtab", "check", "tests/data/dumps/mindie-with-table/expert_map_file.json"]
+@pytest.mark.parametrize("words", ["check tests/data/dumps/mindie-with-table/expert_map_file.json", "--help"])
+def test_a_full_disk_on_standard_output_gives_one_message(words):
+    command = [sys.executable, "-m", "trimtab", *words.split()]
     with Path("/dev/full").open("w") as full:
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 1

@@ -82,12 +82,16 @@ class Commands(click.Group):
         except TrimtabError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(BAD_INPUT_EXIT if isinstance(error, InputError) else 1)
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().main(*args, **kwargs)  # which prints --help and --version before any `invoke`
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             click.echo(f"Error: Cannot write {error.filename or 'the output'}: {error.strerror}; make room.", err=True)
             sys.stdout = io.StringIO()  # or Python would try again as it exits, and complain
-            ctx.exit(1)
+            sys.exit(1)
 
 
 @contextmanager
