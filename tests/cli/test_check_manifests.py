@@ -131,6 +131,14 @@ def test_metadata_that_kubernetes_would_refuse_gets_one_message(check, metadata,
     assert (done.exit_code, message in done.stderr) == (2, True)
 
 
+@pytest.mark.parametrize("replicas", [float("nan"), float("inf")])
+def test_replicas_that_are_no_number_get_one_message(check, replicas):
+    metadata = {"name": "b", "labels": {"trimtab.dev/placement": "p"}}
+    spec = {"replicaSpecs": {"Master": {"replicas": replicas}}}
+    done = check({"kind": "AscendJob", "metadata": metadata, "spec": spec})
+    assert (done.exit_code, "AscendJob b is not valid" in done.stderr) == (2, True)
+
+
 def test_a_workload_that_is_not_valid_gets_one_message(check):
     broken = {"kind": "StatefulSet", "metadata": {"name": "b", "labels": {"trimtab.dev/placement": "p"}}, "spec": {}}
     done = check(broken)

@@ -214,6 +214,13 @@ def test_a_refusal_names_the_cells_of_each_reading(tmp_path, text, shapes):
     assert [read(path, cells=cells).shape for cells in ranges] == shapes
 
 
+@pytest.mark.filterwarnings("error")
+def test_counts_too_large_to_add_up_get_one_message(tmp_path):
+    (path := tmp_path / "load.csv").write_text("5,1e308\n1e308,7\n9,1e308\n")
+    with pytest.raises(InputError, match=r"load\.csv"):
+        read(path)
+
+
 def test_cells_are_taken_as_they_stand_or_said_to_be_of_no_use(tmp_path):
     (path := tmp_path / "load.csv").write_text("Load\nx,a,b,note\n7,500,300,hot\n9,400,600,\n")
     assert read(path, cells="b3:C4").totals().tolist() == [[500, 300], [400, 600]]

@@ -51,6 +51,7 @@ class _Labels(NamedTuple):
         return found if len(found) < len(self.names) else []
 
 
+@np.errstate(all="ignore")  # counts that overflow are refused later
 def parse_matrix(text: str, source: object, first_line: int = 1) -> Values:
     """[layers, experts], less any title, header, ids and margins, and in the order of their numbers."""
     grid = _with_numeric_header(parse_grid(text, source, first_line))
@@ -263,7 +264,6 @@ def _outer_margins(values: Values, least_distinct: int, is_telling: bool) -> lis
     return []
 
 
-@np.errstate(all="ignore")
 def _statistics(rows: Values, body: Values) -> NDArray[np.bool_]:
     """[rows, statistics]: whether the row is the body's sum, its mean, its maximum and so on."""
     statistics = [body.sum(0), body.mean(0), body.max(0), body.min(0), np.median(body, 0), body.std(0)]

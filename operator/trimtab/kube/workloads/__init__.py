@@ -50,11 +50,11 @@ def why_unreadable(found: Object) -> str | None:
             role = workload.role
             _ = workload.tables, role.size, role.max_unavailable, role.rolling_update.get("paused")
             workload.adapter.objection(found, [])
-            for template, _count in role.pods:
-                config_maps_read_by(template.get("spec", {}))
+            for template, count in role.pods:
+                _ = config_maps_read_by(template.get("spec", {})), int(count)
     except KeyError as error:
         return f"its spec lacks {error}"
-    except (AttributeError, TypeError, ValueError) as error:
+    except (AttributeError, TypeError, ValueError, OverflowError) as error:
         return f"a field of its spec has the wrong type ({error!s:.80})"
     return None
 
