@@ -1,4 +1,4 @@
-"""How ranks, times and lists are written in findings."""
+"""How ranks, times and names are written in findings."""
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby

@@ -1,1 +1,1 @@
-"""Collectives, the analytical model and the flow engine."""
+"""Predicts training and serving times: in closed form, as flows or as packets. Also replays and calibrates."""

@@ -1,1 +1,1 @@
-"""From a model and its parallelism to operations; AICB files."""
+"""From a model and its parallelism, a launch script or an AICB file to operations."""

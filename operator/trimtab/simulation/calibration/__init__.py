@@ -1,1 +1,1 @@
-"""Fits a hardware profile to measured collectives."""
+"""Fits a hardware profile to measured collectives and profiled steps."""

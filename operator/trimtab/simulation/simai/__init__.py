@@ -1,1 +1,1 @@
-"""What SimAI users bring and expect: busbw.yaml, its table model, and EndToEnd.csv."""
+"""What SimAI users bring and expect: its input files, its table and flow models, and its result files."""
