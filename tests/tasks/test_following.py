@@ -28,6 +28,12 @@ def change(engine, loop, folder, windows):
     return table
 
 
+def test_a_live_table_is_not_judged_by_sglang_s_nearest_replica_which_the_plugin_overrides(tmp_path):
+    loop = start(tmp_path)
+    change(Plugin(tmp_path / "dump", "SGLang").say(engineVersion="1.0.1"), loop, tmp_path, MORNING)
+    assert loop.latest.summary.imbalance.nearest_replica is None
+
+
 @pytest.mark.parametrize(
     ("name", "version", "dense_rows"),
     [("SGLang", "1.0.1", 2), ("VLLM", "0.36.0+cpu", 0), ("VLLMAscend", "0.35.0rc1", 0)],

@@ -63,7 +63,11 @@ class Figure(NamedTuple):
 
 def figures(summary: PlacementSummary) -> list[Figure]:
     imbalance = summary.imbalance
-    after = "the same table" if summary.kept_because else "this table, on the traffic that it was fitted to"
+    after = "this table, on the traffic that it was fitted to"
+    if summary.kept_because:
+        after = "the same table"
+    elif summary.traffic and summary.traffic.forecast_from:
+        after = "this table, on past traffic; it is made for what comes next"
     eplb = "its table for the same traffic and slots"
     if imbalance.eplb_breaks_a_rule:
         eplb = "but its table breaks a rule of the engine, or has an expert twice on a device"
@@ -128,7 +132,7 @@ def basis(summary: PlacementSummary) -> str:
     steps = f" Steps are {summary.serving.basis}." if summary.serving else ""
     windows = f"{counted(traffic.windows, 'window')} of {origin}"
     if traffic.forecast_from:
-        windows = f"the last {windows}, with a table for a forecast from {traffic.forecast_from:,}"
+        windows = f"the last {windows} (the table is for a forecast from {traffic.forecast_from:,} windows)"
     return f"Predicted from {windows}, assuming that {words}.{steps}"
 
 

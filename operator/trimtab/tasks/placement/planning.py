@@ -100,7 +100,8 @@ def _checked_table(context: PlacementContext, slots: Slots) -> Table:
 
 
 def _imbalance(context: PlacementContext, before: Score, after: Score, new: Decision) -> Imbalance:
-    by_nearest = context.request.adapter.may_dispatch_nearest
+    # The plugin spreads an expert's tokens over all its replicas, whatever the backend.
+    by_nearest = context.request.adapter.may_dispatch_nearest and not context.request.is_live
     figures = {
         "before": before.imbalance,
         "after": after.imbalance,

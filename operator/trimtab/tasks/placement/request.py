@@ -70,9 +70,13 @@ class Request:
             phase=spec.phase,
         )
 
+    @property
+    def is_live(self) -> bool:
+        """Whether the plugin will put the table in force, in place of the engine's loader."""
+        return isinstance(self.rebalance, LiveRollout)
+
     def name(self, spec_field: str) -> str:
-        live = isinstance(self.rebalance, LiveRollout)
-        path = spec_field.replace("rebalance.", "rollout.live.") if live else spec_field
+        path = spec_field.replace("rebalance.", "rollout.live.") if self.is_live else spec_field
         return self.flags.get(spec_field, f"spec.{path}")
 
     @property
@@ -126,7 +130,7 @@ def layout_for(request: Request, hotness: Hotness) -> tuple[TableLayout, list[st
         )
     slots = _slots_per_device(request, hotness.experts, routed)
     layers, dense, draft, warnings = _rows(request, hotness)
-    if not isinstance(request.rebalance, LiveRollout):  # they are about the loader that the plugin stands in for
+    if not request.is_live:  # they are about the loader that the plugin stands in for
         warnings += request.adapter.version_warnings(request.engine_version, request.name("engineVersion"))
     layout = TableLayout(
         engine=str(request.engine),
