@@ -112,7 +112,7 @@ class VLLMHook:
         self._balancer.load(self._models())
 
     def step(self, original: Method, *args: Any, **kwargs: Any) -> Any:
-        layer_is_ready = self._moving and any(state.pending_result for state in self._model_states)
+        layer_is_ready = self._moving and self._any_model("pending_result")
         result = original(*args, **kwargs)
         if self._moving:
             self._follow_move(layer_is_ready)
@@ -162,10 +162,15 @@ class VLLMHook:
 
     def _follow_move(self, layer_was_ready: bool) -> None:
         """Reads the maps back only after a commit, since that waits for the device."""
-        if not any(state.rebalanced for state in self._model_states):
+        if not self._any_model("rebalanced"):
             self._moving = False
         if layer_was_ready or not self._moving:
             self._observe()
+
+    def _any_model(self, flag: str) -> bool:
+        with contained():
+            return any(getattr(state, flag) for state in self._model_states)
+        return False
 
     def _observe(self) -> None:
         if self._balancer.is_leader:
