@@ -136,6 +136,20 @@ def test_an_instance_that_was_down_before_does_not_fail_the_table(cluster, old):
     assert mounted(cluster, STATEFUL_SET, "broken") == new
 
 
+def test_an_old_pod_that_does_not_stop_is_named_and_does_not_fail_the_table(cluster, old):
+    serve(cluster, STATEFUL_SET, "a", old)
+    new = f"p-experts-{shift_traffic(cluster, 1)}"
+    stopped, stuck = leaving(cluster, "a")
+    end(cluster, stopped)
+    cluster.change(XP, "p", {"/spec/rollout/readyTimeout": "1s"})
+    assert "old pod a-1" in cluster.status(XP, "p", "Stalled", "WaitingForDevices")["message"]
+
+    cluster.change(XP, "p", {"/spec/rollout/readyTimeout": "1h"})
+    end(cluster, stuck)
+    make_ready(cluster, "a", new)
+    assert cluster.status(XP, "p")["configMap"] == new
+
+
 def test_deleting_the_placement_lets_go_of_the_pods_that_it_held(cluster, old):
     serve(cluster, STATEFUL_SET, "a", old)
     shift_traffic(cluster, 1)
@@ -237,6 +251,7 @@ def test_a_leader_worker_set_has_both_templates_patched_in_one_write(cluster, ol
 def test_a_deployment_that_does_not_finish_going_back_stalls(cluster, old):
     serve(cluster, DEPLOYMENT, "a", old, strategy={"rollingUpdate": {"maxUnavailable": 1, "maxSurge": 0}})
     new = f"p-experts-{shift_traffic(cluster, 1)}"
+    end(cluster, *leaving(cluster, "a", 1))
     eventually(lambda: pods(cluster, "a", new))
     cluster.change(XP, "p", {"/spec/rollout/readyTimeout": "1s"})  # no kubelet ever ends the new pod
     assert "has not finished" in cluster.status(XP, "p", "Stalled", "RolloutFailed")["message"]

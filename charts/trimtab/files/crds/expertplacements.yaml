@@ -1396,7 +1396,7 @@ spec:
                         type: integer
                       unschedulable:
                         type: boolean
-                        description: A new pod has no node. The table is not blamed for that.
+                        description: A new pod has no node, or an old one does not stop. The table is not blamed for that.
                     required:
                     - kind
                     - name

@@ -116,7 +116,7 @@ class Step(Model):
     instances_done: int = 0
     """Its instances that are ready on the new table."""
     unschedulable: bool | None = None
-    """A new pod has no node. The table is not blamed for that."""
+    """A new pod has no node, or an old one does not stop. The table is not blamed for that."""
 
     def anew(self, now: datetime, instances_done: int = 0) -> Self:
         """Note progress, which starts the timeout again."""

@@ -18,7 +18,7 @@ from trimtab.hotness.collector import payload
 from trimtab.hotness.collector.fleet import Fleet, merge
 from trimtab.kube.client import POD, ApiError, Client, Object
 from trimtab.kube.workloads import instance_of
-from trimtab.kube.workloads.pods import has_stopped
+from trimtab.kube.workloads.pods import has_stopped, is_leaving
 
 _SILENCE_SECONDS = 5
 _FLEET_SECONDS = 30
@@ -44,7 +44,7 @@ class CollectorClient:
             if error.code == 400:
                 raise InputError(f"Correct hotness.collectors.selector: {error}") from error
             raise
-        return [pod for pod in pods if not has_stopped(pod) and "deletionTimestamp" not in pod["metadata"]]
+        return [pod for pod in pods if not has_stopped(pod) and not is_leaving(pod)]
 
     @cached_property
     def fleet(self) -> Fleet:

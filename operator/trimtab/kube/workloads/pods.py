@@ -72,9 +72,13 @@ def is_held(pod: Object) -> bool:
     return labels.HOLD in pod["metadata"].get("finalizers", [])
 
 
+def is_leaving(pod: Object) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
+
+
 def is_ready(pod: Object) -> bool:
     ready = any(each["type"] == "Ready" and each["status"] == "True" for each in pod["status"].get("conditions", []))
-    return ready and "deletionTimestamp" not in pod["metadata"]
+    return ready and not is_leaving(pod)
 
 
 def why_unschedulable(pod: Object) -> str | None:

@@ -6,11 +6,12 @@ name taken, so the workload's controller cannot start a successor until the last
 """
 
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from trimtab.api.labels import HOLD
 from trimtab.kube.client import POD, Action, Client, Object
 from trimtab.kube.ownership import Key
-from trimtab.kube.workloads.pods import has_stopped, is_held, tables_of
+from trimtab.kube.workloads.pods import has_stopped, is_held, is_leaving, tables_of
 from trimtab.kube.workloads.workload import Workload
 
 
@@ -19,7 +20,7 @@ class StopPods:
     pods: list[Object]
 
     def apply(self, client: Client) -> None:
-        for pod in self.pods:
+        for pod in filterfalse(is_held, self.pods):
             _set_finalizers(client, pod, {*_finalizers(pod), HOLD})
         for pod in self.pods:
             client.delete(POD, pod)
@@ -77,7 +78,7 @@ def objection(workload: Workload) -> str | None:
 def next_action(workload: Workload, table: str) -> Action | None:
     """Choose the one thing that is due now to move a workload to this table, if anything is."""
     old_pods = [] if workload.adapter.rolls_itself else workload.pods_not_on(table)
-    if staying := [pod for pod in old_pods if "deletionTimestamp" not in pod["metadata"]]:
+    if staying := list(filterfalse(is_leaving, old_pods)):
         return StopPods(staying)
     # Until they have all stopped the templates stay, so a pod that starts out of turn starts on the old table too.
     if not all(map(has_stopped, old_pods)):

@@ -18,15 +18,19 @@ from trimtab.kube.events import Event
 
 POLL_SECONDS = 2
 WAIT_SECONDS = 5
+OUTAGE_SECONDS = 120
 _NEEDS_A_PERSON = {RolloutState.FAILED: Reason.ROLLOUT_FAILED, RolloutState.REFUSED: Reason.ROLLOUT_REFUSED}
 
 
 def decide(snapshot: RolloutSnapshot) -> RolloutDecision:
     """Choose the rollout's next state. A step is finished in the way that it was begun."""
     before, strategy = snapshot.before, snapshot.placement.spec.rollout.strategy
-    if before and before.step:
-        go_on = live.go_on if before.step.kind == live.STEP_KIND else restart.go_on
-        return go_on(snapshot, before, before.step)
+    if before and (step := before.step):
+        # If no pass saw the time run out, the API server may have been down, and then no pod could get on.
+        if snapshot.is_overdue(step, OUTAGE_SECONDS) and not step.unschedulable:
+            step = step.anew(snapshot.now, step.instances_done)
+        go_on = live.go_on if step.kind == live.STEP_KIND else restart.go_on
+        return go_on(snapshot, before.model_copy(update={"step": step}), step)
     if strategy == "None":
         return RolloutDecision(None)
     if before and before.state is RolloutState.FAILED:

@@ -9,7 +9,7 @@ from trimtab.controllers.placement.rollout import disruption
 from trimtab.controllers.placement.rollout.snapshot import RolloutDecision, RolloutSnapshot
 from trimtab.kube.ownership import Key
 from trimtab.kube.workloads import restart
-from trimtab.kube.workloads.pods import has_stopped, is_held, tables_of, why_unschedulable
+from trimtab.kube.workloads.pods import has_stopped, is_held, is_leaving, tables_of, why_unschedulable
 from trimtab.kube.workloads.workload import Workload
 
 
@@ -55,12 +55,12 @@ def go_on(snapshot: RolloutSnapshot, rollout: RolloutStatus, step: Step) -> Roll
         return RolloutDecision(stranded)
     table = step.previous if going_back else placement.revision_name(rollout.revision)
     if not going_back and _is_untouched(workload, table) and (held := _second_look(snapshot, rollout, workload)):
-        return RolloutDecision(held)
+        return RolloutDecision(held, [restart.ReleasePods(list(filter(is_held, workload.pods)))])
 
     action, ready = restart.next_action(workload, table), workload.instances_ready(table)
     is_done = workload.is_on(table) and ready >= workload.role.instances
     if not is_done:
-        if not (action or going_back) and (waiting := _without_node(snapshot, workload, step, table)):
+        if not (action or going_back) and (waiting := _without_devices(snapshot, workload, step, table)):
             return RolloutDecision(waiting)
         # The timeout is for each instance, and does not run while it is the operator's or the scheduler's turn.
         if action or ready > step.instances_done or step.unschedulable:
@@ -77,17 +77,21 @@ def go_on(snapshot: RolloutSnapshot, rollout: RolloutStatus, step: Step) -> Roll
 def _wait(snapshot: RolloutSnapshot, workload: Workload) -> str | None:
     """Say what a restart waits for. One that was begun and then lost from the status waits for nothing."""
     placement, serving = snapshot.placement, snapshot.serving
-    if any(map(is_held, workload.pods)):
+    if _is_stopping(workload):
         return None
     turn = disruption.turn_to_wait_for(placement, serving, snapshot.now)
     return turn or disruption.room_to_wait_for(placement, serving, workload)
 
 
 def _is_untouched(workload: Workload, table: str) -> bool:
-    """Tell whether its templates and pods all still name one other table, and none of its pods is held."""
+    """Tell whether its templates and pods all still name one other table, and no pod has been told to stop."""
     running = [tables_of(pod, workload.placement) for pod in workload.pods if not has_stopped(pod)]
     mounted = {*workload.tables.values()}.union(*running)
-    return len(mounted) == 1 and table not in mounted and not any(map(is_held, workload.pods))
+    return len(mounted) == 1 and table not in mounted and not _is_stopping(workload)
+
+
+def _is_stopping(workload: Workload) -> bool:
+    return any(is_held(pod) and is_leaving(pod) for pod in workload.pods)
 
 
 def _second_look(snapshot: RolloutSnapshot, rollout: RolloutStatus, workload: Workload) -> RolloutStatus | None:
@@ -101,8 +105,16 @@ def _second_look(snapshot: RolloutSnapshot, rollout: RolloutStatus, workload: Wo
     return None
 
 
-def _without_node(snapshot: RolloutSnapshot, workload: Workload, step: Step, table: str) -> RolloutStatus | None:
-    """Say so if a new pod has no node. It has not tried the table, and going back would not find it one."""
+def _without_devices(snapshot: RolloutSnapshot, workload: Workload, step: Step, table: str) -> RolloutStatus | None:
+    """Say so if an old pod does not stop, or a new one has no node. Going back would mend neither."""
+    waiting = step.model_copy(update={"unschedulable": True})
+    stuck = [pod for pod in workload.pods_not_on(table) if is_leaving(pod) and not has_stopped(pod)]
+    if stuck and snapshot.is_overdue(step):
+        message = (
+            f"The old pod {stuck[0]['metadata']['name']} of {workload} has not stopped, which is not the table's "
+            "fault; mend its node, or delete it with --force once its processes have ended."
+        )
+        return snapshot.status(RolloutState.PROGRESSING, message, waiting)
     for pod in workload.pods:
         if tables_of(pod, workload.placement) == {table} and (why := why_unschedulable(pod)):
             is_surge = workload.adapter.rolls_itself and workload.role.max_unavailable == 0
@@ -110,7 +122,7 @@ def _without_node(snapshot: RolloutSnapshot, workload: Workload, step: Step, tab
             message = (
                 f"A new pod of {workload} waits for devices ({why.rstrip('.')}), which is not the table's fault; {fix}."
             )
-            return snapshot.status(RolloutState.PROGRESSING, message, step.model_copy(update={"unschedulable": True}))
+            return snapshot.status(RolloutState.PROGRESSING, message, waiting)
     return None
 
 

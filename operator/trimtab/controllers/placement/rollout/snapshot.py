@@ -29,8 +29,8 @@ class RolloutSnapshot:
     def before(self) -> RolloutStatus | None:
         return self.placement.status.rollout
 
-    def is_overdue(self, step: Step) -> bool:
-        return (self.now - step.since).total_seconds() > seconds(self.placement.spec.rollout.ready_timeout)
+    def is_overdue(self, step: Step, by_seconds: float = 0) -> bool:
+        return (self.now - step.since).total_seconds() > seconds(self.placement.spec.rollout.ready_timeout) + by_seconds
 
     def status(
         self, state: RolloutState, message: str, step: Step | None = None, revision: str | None = None
