@@ -1,6 +1,6 @@
 """One pass over an ExpertPlacement: solve, publish, roll out. Each stage gathers, decides with no I/O, and acts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -15,9 +15,11 @@ from trimtab.controllers.placement.rollout import live, roll_out
 from trimtab.controllers.placement.rollout.snapshot import RolloutSnapshot
 from trimtab.controllers.placement.serving import ServingSnapshot
 from trimtab.controllers.runtime.context import ReconcileContext
+from trimtab.kube.client import ApiError
 from trimtab.kube.conditions import Reason, Stalled, Unfinished, Verdict, ready
 from trimtab.kube.events import Event
 from trimtab.kube.revisions import Revision
+from trimtab.kube.workloads import ADAPTERS
 
 Context = ReconcileContext[ExpertPlacement]
 MISMATCH_SECONDS = 30
@@ -51,7 +53,7 @@ def reconcile(context: Context) -> Verdict:
             snapshot = _publish(context, ledger, history, collectors, errors)
     if snapshot or context.resource.status.revision or context.resource.status.rollout:
         with errors.caught():
-            roll_out(context, snapshot or _without_table(context, collectors))
+            roll_out(context, snapshot or _without_table(context, collectors, errors))
     errors.raise_worst()
     return _verdict(context.resource)
 
@@ -80,11 +82,13 @@ def _solve(context: Context, ledger: Ledger, collectors: CollectorClient, errors
     return history
 
 
-def _gather(context: Context, collectors: CollectorClient, *, is_new: bool) -> ServingSnapshot:
+def _gather(
+    context: Context, collectors: CollectorClient, *, is_new: bool, kinds: Iterable[str] = ADAPTERS
+) -> ServingSnapshot:
     """Read what serves the tables. `is_new` says that another table is about to become live."""
     placement, status = context.resource, context.resource.status
     is_polling = status.rollout is not None and status.rollout.state in _UNDER_WAY
-    found = serving.gather(context.client, placement, with_mirror_users=is_new or not is_polling)
+    found = serving.gather(context.client, placement, with_mirror_users=is_new or not is_polling, kinds=kinds)
     is_live = placement.spec.rollout.strategy == "Live" or (status.step and status.step.kind == live.STEP_KIND)
     has_mismatch = status.fit and status.fit.mismatches
     matters = placement.spec.hotness.collectors and (is_new or collectors.has_asked or has_mismatch)
@@ -125,9 +129,12 @@ def _publish(
     )
 
 
-def _without_table(context: Context, collectors: CollectorClient) -> RolloutSnapshot:
-    """While suspended, or with revisions that cannot be read, a step is finished but none is begun."""
-    found = _gather(context, collectors, is_new=False)
+def _without_table(context: Context, collectors: CollectorClient, errors: DeferredErrors) -> RolloutSnapshot:
+    """While suspended, or while revisions or a workload kind cannot be read, a step is finished but none is begun."""
+    step = context.resource.status.step
+    is_cut_short = any(isinstance(error, ApiError) for error in errors)
+    kinds = ADAPTERS.keys() & {step.kind} if step and is_cut_short else ADAPTERS.keys()
+    found = _gather(context, collectors, is_new=False, kinds=kinds)
     return RolloutSnapshot(context.resource, found, context.now, context.resource.status.revision)
 
 

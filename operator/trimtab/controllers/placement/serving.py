@@ -1,6 +1,6 @@
 """Gathers what serves a placement's tables: workloads, pods, collectors' reports, and what limits a restart."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -53,10 +53,12 @@ class ServingSnapshot:
     assigned_tables: Mapping[str, bytes] = field(default_factory=dict)
 
 
-def gather(client: Client, placement: ExpertPlacement, *, with_mirror_users: bool) -> ServingSnapshot:
-    """Read all but the collectors."""
+def gather(
+    client: Client, placement: ExpertPlacement, *, with_mirror_users: bool, kinds: Iterable[str]
+) -> ServingSnapshot:
+    """Read all but the collectors. Of workloads, read only these kinds."""
     spec, namespace = placement.spec, placement.metadata.namespace
-    everything = list(workloads.list_all(client, namespace, None if with_mirror_users else labels.PLACEMENT))
+    everything = list(workloads.list_all(client, namespace, None if with_mirror_users else labels.PLACEMENT, kinds))
     labelled = [each for each in everything if placement.name in placements_of(each)]
     step = placement.status.step
     if spec.rollout.strategy == "Live" and not (step and step.kind in workloads.ADAPTERS):

@@ -1,6 +1,6 @@
 """The kinds of workload that serve models. Each has an adapter here, and a line in `ADAPTERS`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from trimtab.kube.client import POD, Client, Object
 from trimtab.kube.workloads.ascend_job import AscendJobAdapter
@@ -28,10 +28,12 @@ ADAPTERS: dict[str, WorkloadAdapter] = {
 """By kind. A kind that is built on another comes before it."""
 
 
-def list_all(client: Client, namespace: str, label: str | None = None) -> Iterator[Object]:
-    """List the workloads of every kind; with `label`, only those that have it."""
-    for adapter in ADAPTERS.values():
-        yield from client.list(adapter.kind, namespace, {label: None} if label else None)
+def list_all(
+    client: Client, namespace: str, label: str | None = None, kinds: Iterable[str] = ADAPTERS
+) -> Iterator[Object]:
+    """List the workloads of these kinds; with `label`, only those that have it."""
+    for kind in kinds:
+        yield from client.list(ADAPTERS[kind].kind, namespace, {label: None} if label else None)
 
 
 def roles_of(found: Object, placement: str, client: Client | None = None) -> list[Workload]:
