@@ -26,6 +26,11 @@ class SolveRecord(Record):
     previous: str | None = None
     """The revision that it started from, and that `summary.imbalance.before` is of."""
 
+    def repeats(self, other: "SolveRecord") -> bool:
+        """Tell whether both are of one solve, whenever each was written."""
+        when = {"sequence", "created_at", "solve_seconds"}
+        return self.model_dump_json(exclude=when) == other.model_dump_json(exclude=when)
+
 
 @dataclass(frozen=True)
 class Revision:

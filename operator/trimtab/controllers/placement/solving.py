@@ -125,6 +125,8 @@ def _solve(
         previous=live.revision if live else None,
         warnings=_store_report(context, result) + brief(result.warnings),
     )
+    if snapshot.solved and snapshot.solved.record.repeats(record):  # it was stored, and the answer lost
+        return snapshot.solved
     ledger.add(revision := Revision(table_in(result.files) or b"", record))
     if kept:
         context.events.append(Event("NotRebalanced", summary.kept_because or "The solver found the live table again."))
