@@ -15,6 +15,7 @@ from trimtab.devcluster.control_plane import free_ports
 from trimtab.kube.client import CONFIG_MAP, EVENT, ApiError
 from trimtab.kube.ownership import api_kind
 
+ROOT = Path(__file__).parents[2]
 TIMEOUT = float(os.environ.get("TRIMTAB_TEST_TIMEOUT", 120))
 
 
@@ -34,17 +35,17 @@ def eventually(check, timeout=TIMEOUT):
 
 
 class OperatorProcess:
-    def __init__(self, kubeconfig, *flags):
-        self.kubeconfig, self.flags = kubeconfig, flags
+    def __init__(self, kubeconfig, *flags, module="trimtab"):
+        self.kubeconfig, self.flags, self.module = kubeconfig, flags, module
         [self.port] = free_ports(1)
         self.log = kubeconfig.with_name(f"operator-{self.port}.log")
         self.start()
 
     def start(self):
-        command = [sys.executable, "-m", "trimtab", "operator", f"--listen=127.0.0.1:{self.port}", *self.flags]
+        command = [sys.executable, "-m", self.module, "operator", f"--listen=127.0.0.1:{self.port}", *self.flags]
         environment = os.environ | {"KUBECONFIG": str(self.kubeconfig), "TMPDIR": str(self.kubeconfig.parent)}
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+            self.process = subprocess.Popen(command, cwd=ROOT, env=environment, stdout=log, stderr=log)
 
     def kill(self):
         self.process.kill()

@@ -1,14 +1,16 @@
 import itertools
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from tests.controllers.cluster import Namespace, OperatorProcess, eventually
-from tests.controllers.placements import place
+from tests.controllers.engines import LABELS, Server
+from tests.controllers.placements import XP, place, spec
 from tests.controllers.workloads import NODE
 from trimtab.devcluster.binaries import HELM, install
-from trimtab.devcluster.control_plane import local_control_plane
+from trimtab.devcluster.control_plane import free_ports, local_control_plane
 from trimtab.kube.client import Kind
 
 CHART = Path(__file__).parents[2] / "charts" / "trimtab"
@@ -83,6 +85,24 @@ def old(cluster):
     """The ConfigMap of a placement's first table."""
     cluster.client.create(NODE, {"metadata": {"name": cluster.name}})
     return place(cluster, rollout={"strategy": "Restart"})["configMap"]
+
+
+@pytest.fixture
+def servers(cluster, tmp_path):
+    """Starts pods by name, and the placement with the first of them. Only its first table escapes the cooldown."""
+    [port], started = free_ports(1), {}
+
+    def start(*names, labels=LABELS, **changes):
+        for name in names:
+            started[name] = Server(cluster, stack, tmp_path / name, name, f"127.0.0.{len(started) + 1}", port, labels)
+        if not cluster.get(XP, "p"):
+            source = {"selector": {"matchLabels": {"app": "vllm"}}, "port": port}
+            rollout = {"strategy": "Live", "live": {"interval": "1s", "cooldown": "1h"}}
+            cluster.create(XP, "p", spec=spec(engine="VLLM", hotness={"collectors": source}, rollout=rollout) | changes)
+        return [started[name] for name in names]
+
+    with ExitStack() as stack:
+        yield start
 
 
 @pytest.fixture(scope="module")

@@ -65,6 +65,7 @@ class ControlPlane:
             f"--kubeconfig={self.kubeconfig}",
             "--secure-port=0",
             "--leader-elect=false",
+            "--controllers=*,-node-lifecycle-controller",  # with no kubelet, it would take all pods for lost
             f"--root-ca-file={self.folder}/tls.crt",
             f"--service-account-private-key-file={self.folder}/sa.key",
             f"--flex-volume-plugin-dir={self.folder}/flex",
