@@ -1,91 +1,11 @@
-"""Real collectors on loopback, each beside a stand-in for the plugin. The tests do the kubelet's part."""
-
-import threading
-from contextlib import ExitStack, closing
+from datetime import datetime, timedelta
 
 import numpy as np
-import pytest
 
 from tests.controllers.cluster import eventually
-from tests.controllers.placements import XP, pod_spec, spec, wait_for
-from tests.controllers.workloads import RUNNING
-from tests.hotness.builders import EXPERTS, LAYERS, Plugin
-from tests.hotness.test_delivery import project
-from trimtab.api.placement.summary import revision_of
-from trimtab.devcluster.control_plane import free_ports
-from trimtab.hotness.collector.assignment import decode
-from trimtab.hotness.collector.delivery import TableDelivery
-from trimtab.hotness.collector.server import CollectorServer
-from trimtab.hotness.collector.sidecar import Collector
+from tests.controllers.engines import LIVE, against, assigned, skewed
+from tests.controllers.placements import XP, wait_for
 from trimtab.kube.client import CONFIG_MAP, POD
-
-LIVE = "p-experts-live"
-LABELS = {"app": "vllm", "trimtab.dev/placement": "p"}
-
-
-def skewed(seed, windows=4):
-    rng = np.random.default_rng(seed)
-    popularity = np.array([rng.permutation(1 / np.arange(1, EXPERTS + 1)) for _ in range(LAYERS)])
-    return rng.poisson(20_000 * popularity, (windows, LAYERS, EXPERTS))
-
-
-def against(table):
-    """Traffic that all goes to the table's first device."""
-    counts = np.full((3, LAYERS, EXPERTS), 100)
-    np.put_along_axis(counts, np.broadcast_to(table[:, :5], (3, LAYERS, 5)), 20_000, axis=2)
-    return counts
-
-
-class Server:
-    def __init__(self, cluster, stack, folder, name, address, port, labels):
-        self.cluster, self.name, self.folder = cluster, name, folder
-        self.plugin = Plugin(folder / "dump").say(engineVersion="0.36.0")
-        delivery = TableDelivery(folder / "live", name, folder / "table")
-        self.collector = stack.enter_context(closing(Collector(folder / "dump", folder / "table", delivery=delivery)))
-        server = stack.enter_context(CollectorServer(self.collector, address, port))
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        stack.callback(server.shutdown)
-        self.collector.poll()
-        pod = cluster.create(POD, name, {"labels": labels}, spec=pod_spec(LIVE))
-        cluster.client.patch(
-            POD, pod, RUNNING | {"/status/podIP": address, "/status/podIPs": [{"ip": address}]}, "status"
-        )
-
-    def serve(self, windows):
-        self.plugin.serve(windows)
-        self.collector.poll()
-
-    def take_table(self):
-        """Loads the table that this pod is given now, and returns its name."""
-        project(self.folder / "live", self.cluster.files(LIVE))
-        self.collector.poll()
-        self.plugin.load(table := (self.folder / "table").read_bytes())
-        self.collector.poll()
-        return revision_of(table)
-
-
-@pytest.fixture
-def servers(cluster, tmp_path):
-    """Starts pods by name, and the placement with the first of them. Only its first table escapes the cooldown."""
-    [port], started = free_ports(1), {}
-
-    def start(*names, labels=LABELS, **changes):
-        for name in names:
-            started[name] = Server(cluster, stack, tmp_path / name, name, f"127.0.0.{len(started) + 1}", port, labels)
-        if not cluster.get(XP, "p"):
-            source = {"selector": {"matchLabels": {"app": "vllm"}}, "port": port}
-            rollout = {"strategy": "Live", "live": {"interval": "1s", "cooldown": "1h"}}
-            cluster.create(XP, "p", spec=spec(engine="VLLM", hotness={"collectors": source}, rollout=rollout) | changes)
-        return [started[name] for name in names]
-
-    with ExitStack() as stack:
-        yield start
-
-
-def assigned(cluster):
-    files = cluster.files(LIVE)
-    assert files
-    return decode(files)[0]
 
 
 def on_trial(cluster):
@@ -148,6 +68,26 @@ def test_an_instance_that_is_worse_off_is_put_back_and_the_next_table_goes_ahead
 
     cluster.change(XP, "p", {"/spec/rollout/live/cooldown": "0s"})
     assert on_trial(cluster)[1] != bad
+
+
+def test_the_cooldown_doubles_when_a_second_table_in_a_row_is_put_back(cluster, servers):
+    def put_back(failures):
+        on_trial(cluster)
+        cluster.change(XP, "p", {"/spec/rollout/live/cooldown": "1h"})
+        a.take_table()
+        a.serve(against(a.plugin.map))
+        eventually(lambda: assigned(cluster).revisions == [])
+        a.take_table()
+        history = cluster.status(XP, "p", "Stalled", "RolloutFailed")["history"]
+        assert ["failed" in past for past in history] == [True] * failures
+        cooled = datetime.fromisoformat(history[0]["createdAt"]) + timedelta(hours=failures)
+        wait_for(cluster, lambda status: f"{cooled:%H:%M:%S}" in status["observation"]["message"])
+
+    [a] = servers("a")
+    a.serve(skewed(0))
+    put_back(1)
+    cluster.change(XP, "p", {"/spec/rollout/live/cooldown": "0s"})
+    put_back(2)
 
 
 def test_an_instance_that_loses_its_label_on_the_way_back_does_not_hang_the_rollout(cluster, servers):

@@ -95,6 +95,21 @@ def test_a_table_that_the_plugin_refuses_is_taken_away(tmp_path):
     assert revision_of((tmp_path / "table").read_bytes()) != revision
 
 
+def test_the_cooldown_doubles_with_each_table_in_a_row_that_is_put_back(tmp_path):
+    engine, loop = Plugin(tmp_path / "dump"), start(tmp_path, cooldown="10m")
+
+    def cooldowns_until_a_table(seed):
+        windows = traffic(6, seed=seed)
+        return next(count for count in range(1, 40) if loop.step(engine.serve(windows, seconds=101).clock))
+
+    waited = []
+    for seed in range(8):
+        waited.append(cooldowns_until_a_table(seed))
+        engine.say(refused={"revision": loop.on_trial, "reason": "No."})
+        assert "put back" in loop.step(engine.clock)
+    assert waited[1:] == [1, 2, 4, 8, 16, 16, 16]
+
+
 def test_the_time_to_confirm_a_table_starts_only_when_an_idle_engine_serves_again(tmp_path):
     engine, loop = Plugin(tmp_path / "dump").serve(MORNING), start(tmp_path)
     loop.step(engine.clock)

@@ -10,6 +10,7 @@ from trimtab.api.placement.rollout import Rollout
 from trimtab.api.placement.spec import ExpertPlacement, PlacementSpec
 from trimtab.api.placement.status import Observation, RolloutState, RolloutStatus
 from trimtab.controllers.runtime.compute import digest, digest_of_files
+from trimtab.hotness.collector.canary import back_off
 from trimtab.hotness.collector.fleet import Fleet
 from trimtab.hotness.model import Hotness
 from trimtab.kube.events import Event
@@ -109,10 +110,17 @@ def reason_not_to_solve(snapshot: SolveSnapshot) -> str | None:
     # A live change is cheap, so a failed one, or an idle instance that lags, holds nothing up.
     if rollout and (rollout.step if placement.spec.rollout.strategy == "Live" else _is_unfinished(rollout, solved)):
         return f"No new table until the rollout of {rollout.revision} is complete."
-    cooled = solved.record.created_at + timedelta(seconds=seconds(placement.spec.pace.cooldown))
+    cooldown = timedelta(seconds=seconds(placement.spec.pace.cooldown))
+    cooled = solved.record.created_at + cooldown * back_off(_failed_in_a_row(snapshot))
     if now < cooled:
         return f"No new table before {cooled:%Y-%m-%d %H:%M:%S} UTC, when the cooldown after {solved.name} ends."
     return None
+
+
+def _failed_in_a_row(snapshot: SolveSnapshot) -> int:
+    """Count the revisions that have failed since the live one was solved."""
+    live, history = snapshot.live, snapshot.placement.status.history or []
+    return sum(1 for past in history if past.failed and not (live and past.created_at < live.record.created_at))
 
 
 def _is_unfinished(rollout: RolloutStatus, solved: Revision) -> bool:

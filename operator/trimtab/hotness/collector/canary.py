@@ -6,6 +6,7 @@ from trimtab.hotness.collector.payload import EngineReport
 
 MIN_WINDOWS = 2  # the first may have begun while weights were still moving
 TOLERANCE = 1.01  # two tables that are as good differ by about this much in a few windows
+MAX_BACK_OFF = 16
 
 
 class CanaryOutcome(NamedTuple):
@@ -13,6 +14,11 @@ class CanaryOutcome(NamedTuple):
     """Why to put the engine back, as words that follow its name."""
     evidence: str = ""
     """The figures, for the end of a sentence."""
+
+
+def back_off(put_backs: int) -> int:
+    """Give the cooldowns to wait after so many tables in a row were put back, each of which moved weights twice."""
+    return min(1 << max(0, put_backs - 1), MAX_BACK_OFF)
 
 
 def judge(report: EngineReport, revision: str, *, compare: bool = True) -> CanaryOutcome | None:

@@ -65,6 +65,7 @@ class LiveLoop:
         self._table, self._options = table, options
         self._trial: _TableOnTrial | None = None
         self._failed: set[str] = set()
+        self._put_backs_in_a_row = 0
         self._next_check = 0.0
 
     @property
@@ -128,11 +129,12 @@ class LiveLoop:
                 return f"The plugin has not seen {trial.revision}. Is the engine up, with TRIMTAB_TABLE={self._table}?"
             outcome = canary.CanaryOutcome(f"did not confirm it within {CONFIRM_WITHIN}")
         self._trial = None
+        self._put_backs_in_a_row = self._put_backs_in_a_row + 1 if outcome.fault else 0
         if outcome.fault is None:
             return f"{trial.revision} is kept{outcome.evidence}."
         deliver(trial.fallback, self._table, plugin)
         self._failed.add(trial.revision)
-        self._next_check = now + seconds(self._options.pace.cooldown)
+        self._next_check = now + seconds(self._options.pace.cooldown) * canary.back_off(self._put_backs_in_a_row)
         return f"The engine was given {trial.revision}, and {outcome.fault}. It is put back."
 
     def _fleet(self, since: float) -> fleet.Fleet:
