@@ -29,3 +29,10 @@ def capped_refusal(*arguments, **caps):
     result = run_capped(*arguments, **caps)
     assert result.returncode == 2, result.stderr[-2000:]
     return result.stderr
+
+
+def holds(new, old):
+    """Whether `new` has all that `old` had."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], part) for key, part in old.items())
+    return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old

@@ -37,6 +37,8 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the upgrade test takes the last release from the history
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

@@ -81,8 +81,8 @@ def message(status):
 class Operator(Namespace):
     """The Helm release, in a namespace that admits only restricted pods."""
 
-    def install(self, chart=CHART, **values):
-        repository, tag = TRIMTAB.split(":")
+    def install(self, chart=CHART, *flags, image=TRIMTAB, **values):
+        repository, tag = image.split(":")
         usual = {
             "image": {"repository": repository, "tag": tag, "pullPolicy": "Never"},
             "replicas": 2,
@@ -91,7 +91,7 @@ class Operator(Namespace):
             "resources": {"requests": {"cpu": "100m"}},
         }
         options = ("--install", "--values=-", "--wait", f"--timeout={PATIENCE_SECONDS}s")
-        self.helm("upgrade", "trimtab", chart, *options, stdin=json.dumps(usual | values))
+        self.helm("upgrade", "trimtab", chart, *flags, *options, stdin=json.dumps(usual | values))
         self.kubectl("api-resources")  # or kubectl's cache would not know the category `trimtab`
         eventually(self.leader)
 

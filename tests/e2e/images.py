@@ -17,6 +17,7 @@ BASE = "localhost/debian-python:bookworm"
 BASE_PYTHON = "3.11"
 PAUSE = "localhost/pause:e2e"
 TRIMTAB = "localhost/trimtab:e2e"
+EARLIER_TRIMTAB = "localhost/trimtab:earlier"
 
 
 def build_archives(folder):
@@ -28,16 +29,32 @@ def build_archives(folder):
             _from_scratch(BASE, f"{scratch}/root", "/", "--env", "PATH=/usr/local/bin:/usr/sbin:/usr/bin")
     _from_scratch(PAUSE, Path(shutil.which("catatonit")).resolve(), "/pause", "--entrypoint", '["/pause", "-P"]')
     _buildah(
-        *("build", "--layers", "--isolation=chroot", "--pull-never", f"--volume={_wheels()}:/wheels:ro"),
+        *("build", "--layers", "--isolation=chroot", "--pull-never", f"--volume={_wheels(ROOT)}:/wheels:ro"),
         *(f"--build-arg=BASE_IMAGE={BASE}", "--build-arg=PIP_OPTIONS=--no-index --find-links /wheels"),
         *("--tag", TRIMTAB, ROOT),
     )
     _buildah("rmi", "--prune")
+    return [_archive(PAUSE, folder / "pause.tar"), _archive(TRIMTAB, folder / "trimtab.tar")]
 
-    archives = {PAUSE: folder / "pause.tar", TRIMTAB: folder / "trimtab.tar"}
-    for image, archive in archives.items():
-        _buildah("push", image, f"docker-archive:{archive}:{image}")
-    return list(archives.values())
+
+def build_earlier_archive(source, archive):
+    """An earlier release, with the dependencies that it pinned, as a layer over the present image."""
+    (source / "Dockerfile").write_text(f"""
+        FROM {TRIMTAB}
+        USER 0
+        RUN rm -r /opt/trimtab/kernels \\
+         && /opt/trimtab/venv/bin/pip install --no-index --find-links /wheels -c /source/constraints.txt /source \\
+         && diff -rq -x __pycache__ /source/operator/trimtab /opt/trimtab/venv/lib/*/site-packages/trimtab
+        USER 65532:65532
+    """)
+    volumes = (f"--volume={_wheels(source)}:/wheels:ro", f"--volume={source}:/source:ro")
+    _buildah("build", "--isolation=chroot", "--pull-never", *volumes, "--tag", EARLIER_TRIMTAB, source)
+    return _archive(EARLIER_TRIMTAB, archive)
+
+
+def _archive(image, path):
+    _buildah("push", image, f"docker-archive:{path}:{image}")
+    return path
 
 
 def _from_scratch(image, source, target, *settings):
@@ -47,11 +64,11 @@ def _from_scratch(image, source, target, *settings):
     _buildah("commit", "--rm", container, image)
 
 
-def _wheels():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+def _wheels(source):
+    project = tomllib.loads((source / "pyproject.toml").read_text())
     requirements = project["project"]["dependencies"] + project["build-system"]["requires"]
     requirements += project["project"]["optional-dependencies"]["mpi"]
-    constraints = ROOT / "constraints.txt"
+    constraints = source / "constraints.txt"
     folder = CACHE / "wheels"
     done = folder / hashlib.sha256(repr(requirements).encode() + constraints.read_bytes()).hexdigest()
     if not done.exists():
