@@ -5,17 +5,14 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import holds
 from trimtab.api.config_map import files_of
+from trimtab.api.kinds import parse_resource
 from trimtab.kube.client import CONFIG_MAP
 
-SAMPLES = sorted((Path(__file__).parents[1] / "data" / "stored").glob("*/cluster.json"))
-
-
-def holds(new, old):
-    """Whether `new` has all that `old` had."""
-    if isinstance(old, dict):
-        return all(key in new and holds(new[key], part) for key, part in old.items())
-    return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+STORED = Path(__file__).parents[1] / "data" / "stored"
+SAMPLES = sorted(STORED.glob("*/cluster.json"))
+MID_ROLLOUT = json.loads((STORED / "v2" / "rollouts.json").read_text())
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.parent.name)
@@ -35,7 +32,14 @@ def test_everything_opens_whole_and_nothing_is_computed_again(cluster, operator,
         kind, name = resource["kind"], resource["metadata"]["name"]
         cluster.request(kind, name, "1")
         del resource["status"]["conditions"]  # their words may change
-        assert holds(cluster.status(kind, name), resource["status"])
+        del resource["status"]["observedGeneration"]  # it was created afresh here
+        status = cluster.status(kind, name)
+        assert [key for key, part in resource["status"].items() if not holds(status, {key: part})] == [], name
     for config_map in stored["configMaps"]:
         assert cluster.files(config_map["metadata"]["name"]) == files_of(config_map)
     assert operator.tasks_done() == 0
+
+
+@pytest.mark.parametrize("resource", MID_ROLLOUT.values(), ids=MID_ROLLOUT)
+def test_the_status_of_an_unfinished_rollout_opens_whole(resource):
+    assert holds(parse_resource(resource, "The sample").status.dump(), resource["status"])

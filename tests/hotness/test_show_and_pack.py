@@ -53,6 +53,15 @@ def test_a_file_packed_by_version_1_still_reads():
     assert phases[Phase.PREFILL].samples.shape == (4, 12, 4, 2)
 
 
+def test_a_stored_file_keeps_its_times_and_the_changes_of_table():
+    hotness = read(SAMPLES.parent / "stored/v2/hotness.bin")
+    assert np.array_equal(hotness.counts, traffic(4))
+    assert (hotness.in_time_order, round(hotness.span_seconds), hotness.observed_imbalance) == (True, 41, 1.433179)
+    [timeline] = hotness.timeline
+    assert (timeline.instance, len(timeline.points), timeline.points[-1]) == ("d0", 4, (1798520041, 1.3113))
+    assert [(change.revision, change.moved_percent) for change in timeline.changes] == [("r5cca2a767c", 71.2)]
+
+
 def test_packing_does_not_depend_on_where_the_dump_lies(trimtab, sample):
     here, there = (trimtab("hotness", "pack", root) for root in (SAMPLES / "mindie-torn", sample("mindie-torn")))
     assert here.stdout == there.stdout != ""

@@ -6,12 +6,16 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.support import holds
+from trimtab.api.config_map import files_of
+from trimtab.api.labels import EXPORTED_RECORD
 from trimtab.api.qos.summary import QoSSummary
 from trimtab.fabric.profile import read_profile
 from trimtab.kube.revisions import Revision
 from trimtab.tasks import serialization
 
 V1 = Path(__file__).parents[1] / "data" / "stored" / "v1"
+V2 = V1.with_name("v2")
 
 
 @pytest.mark.parametrize("folder", [V1, V1.with_name("hardware-profile-v2")])
@@ -20,11 +24,13 @@ def test_a_hardware_profile_opens_whole(folder):
     assert json.loads(file.read_text()).items() <= read_profile(file, "a2").dump().items()
 
 
-def test_an_exported_revision_opens_whole():
-    manifest = yaml.safe_load((V1 / "exported-revision.yaml").read_text())
+@pytest.mark.parametrize(("folder", "sequence"), [(V1, 2), (V2, 1)])
+def test_an_exported_revision_opens_whole(folder, sequence):
+    manifest = yaml.safe_load((folder / "exported-revision.yaml").read_text())
     revision = Revision.within(manifest)
     assert manifest["metadata"]["name"] == f"p-experts-{revision.name}"
-    assert (revision.table.decode(), revision.record.sequence) == (manifest["data"]["expert_map.json"], 2)
+    assert (revision.files, revision.record.sequence) == (files_of(manifest), sequence)
+    assert holds(revision.record.dump(), json.loads(manifest["metadata"]["annotations"][EXPORTED_RECORD]))
 
 
 def test_a_result_that_waited_in_a_jobs_log_is_read():
