@@ -72,7 +72,6 @@ def merge(payloads: Mapping[str, Sequence[bytes]], phase: Phase, devices: int) -
         warnings.append(f"Instance {name} was left out. It serves another model than the rest; narrow the selector.")
         del used[name]
     if not used:
-        warnings = warnings or ["No pod answered; check the selector and the port."]
         return Fleet(None, {}, None, tuple(warnings), reports, tuple(timelines))
     try:
         hotness = require_traffic(_joined(list(used.values()), phase, tuple(timelines)), "The collected traffic")
