@@ -1,5 +1,7 @@
 """What earlier releases wrote. Packed hotness is read in tests/hotness, and a whole cluster in tests/controllers."""
 
+import base64
+import gzip
 import json
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from tests.support import holds
 from trimtab.api.config_map import files_of
 from trimtab.api.labels import EXPORTED_RECORD
 from trimtab.api.qos.summary import QoSSummary
+from trimtab.api.simulation.summary import SimulationSummary
 from trimtab.fabric.profile import read_profile
 from trimtab.kube.revisions import Revision
 from trimtab.tasks import serialization
@@ -37,3 +40,11 @@ def test_a_result_that_waited_in_a_jobs_log_is_read():
     result = serialization.decode_result((V1 / "job.log").read_text(), QoSSummary)
     assert result.summary.dump()["priorities"]["tp"] == "high"
     assert b"dp-cp:low" in result.files["AIQOS_ARGS"]
+
+
+def test_a_result_of_packet_mode_opens_whole():
+    log = (V2 / "packet-job.log").read_text()
+    message = json.loads(gzip.decompress(base64.b64decode(log.split()[1])))
+    result = serialization.decode_result(log, SimulationSummary)
+    assert holds(result.summary.dump(), message["summary"])
+    assert (result.summary.packet.pauses, sorted(result.files)) == (9107, ["fct.txt", "flows.csv"])
