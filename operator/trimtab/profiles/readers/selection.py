@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 
 from trimtab.common.errors import InputError
@@ -28,23 +29,25 @@ def read_ranks(sources: list[CaptureSource], problems: list[str], progress: Prog
     sources = [source for source in sources if not source.merged] or sources
     early = _of_an_unfinished_round(sources)
     chosen: dict[Identity, Capture] = {}
-    unknown, older = [], []
+    older: dict[Path, list[Path]] = defaultdict(list)  # by the capture that replaced them, newest first
+    unknown = []
     for done, source in enumerate(sorted(set(sources) - early, key=_age_order, reverse=True)):
         progress("Reading ranks", done, len(sources))
         if _identity(source) in chosen:
-            older.append(source.path)
+            older[chosen[_identity(source)].path].append(source.path)
             continue
         for capture in _read(source, problems):
             identity = capture.position, capture.rank
             if identity == _UNKNOWN:
                 unknown.append(capture)
             elif chosen.setdefault(identity, capture) is not capture:
-                older.append(capture.path)
-    if older:
-        problems.append(f"{some(sorted(older))}: the same rank has a newer capture; move that away to use this one.")
+                older[chosen[identity].path].append(capture.path)
+    if unused := sorted(chain(*older.values())):
+        problems.append(f"{some(unused)}: the same rank has a newer capture; move that away to use this one.")
     if early:
         problems.append(f"{some(sorted(source.path for source in early))}: not every rank has a capture this new yet.")
-    return _of_the_same_steps(_numbered([*chosen.values(), *unknown], problems), problems)
+    captures = _numbered(_of_the_newest_job([*chosen.values(), *unknown], problems), problems)
+    return _of_the_newest_round(_of_the_same_steps(captures, problems), older, problems)
 
 
 def _read(source: CaptureSource, problems: list[str]) -> list[Capture]:
@@ -87,6 +90,14 @@ def _of_an_unfinished_round(sources: list[CaptureSource]) -> set[CaptureSource]:
     if all(len(own) > 1 and 2 * abs(own[-2][0] - complete) < own[-1][0] - own[-2][0] for own in ahead):
         return {own[-1][1] for own in ahead}
     return set()
+
+
+def _of_the_newest_job(captures: list[Capture], problems: list[str]) -> list[Capture]:
+    """Leave out those that record another world size than the first, which is the newest."""
+    size = next((capture.world_size for capture in captures if capture.world_size), None)
+    if others := sorted(capture.path for capture in captures if capture.world_size not in (None, size)):
+        problems.append(f"{some(others)}: the newest capture is of a job of {size:,} ranks; give each job a folder.")
+    return [capture for capture in captures if capture.world_size in (None, size)]
 
 
 def _numbered(captures: list[Capture], problems: list[str]) -> dict[int, Capture]:
@@ -135,3 +146,22 @@ def _of_the_same_steps(captures: dict[int, Capture], problems: list[str]) -> dic
     if strays:
         problems.append(f"{name_ranks(strays)}: other steps were captured than on the rest; profile all ranks at once.")
     return {rank: capture for rank, capture in captures.items() if rank not in strays}
+
+
+def _of_the_newest_round(
+    captures: dict[int, Capture], older: dict[Path, list[Path]], problems: list[str]
+) -> dict[int, Capture]:
+    """Leave out ranks that were last captured in an earlier round. Times alone mislead: copying spreads them."""
+    newest = max((capture.path for capture in captures.values()), key=_written, default=None)
+    if not newest or not older[newest]:
+        return captures
+    latest, previous = _written(newest), _written(older[newest][0])
+    began = min(latest - _SAME_ROUND_SECONDS, (previous + latest) / 2)
+    stale = [
+        rank
+        for rank, capture in captures.items()
+        if _written(capture.path) < began and len(older[capture.path]) < len(older[newest])
+    ]
+    if stale:
+        problems.append(f"{name_ranks(stale)}: missing from the newest captures; profile all ranks at once.")
+    return {rank: capture for rank, capture in captures.items() if rank not in stale}
