@@ -3,6 +3,7 @@
 import os
 import shutil
 import tarfile
+import time
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -14,12 +15,15 @@ from trimtab.profiles.readers.files import MAX_UNPACKED_BYTES, open_plain, readi
 SUFFIXES = (".tar", ".tar.gz", ".tgz", ".zip")
 MAX_MEMBERS = 100_000
 MAX_DEPTH = 64
+_LATEST_TIME = 1 << 32
 
 
 class _Member(NamedTuple):
     name: str
     size: int
     """As declared. Neither library reads further."""
+    modified: float
+    """Kept, since it tells which of a rank's captures is the newest."""
     content: IO[bytes] | None
     """None for all but regular files: no links, no devices."""
 
@@ -39,7 +43,7 @@ def unpack_archives(archives: Sequence[Path], folder: Path) -> None:
 def _unpack(archive: Path, folder: Path, limit: int) -> int:
     """Returns the bytes written."""
     written = 0
-    for count, (name, size, content) in enumerate(_members(archive)):
+    for count, (name, size, modified, content) in enumerate(_members(archive)):
         parts = [part for part in PurePosixPath(name.replace("\\", "/")).parts if part.strip("./")]
         _check_size(archive, count + 1, len(parts))
         if (written := written + max(size, 0)) > limit:
@@ -49,6 +53,7 @@ def _unpack(archive: Path, folder: Path, limit: int) -> int:
             target.parent.mkdir(parents=True, exist_ok=True)
             with target.open("wb") as file:
                 shutil.copyfileobj(content, file)
+            os.utime(target, (min(max(0, modified), _LATEST_TIME),) * 2)
     return written
 
 
@@ -66,9 +71,11 @@ def _members(archive: Path) -> Iterator[_Member]:
             for entry in zipped.infolist():
                 if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # others unpack unbounded
                     raise InputError(f"{archive} is not packed with Deflate; unpack it yourself first.")
-                yield _Member(entry.filename, entry.file_size, None if entry.is_dir() else zipped.open(entry))
+                modified = time.mktime((*entry.date_time, 0, 0, -1))
+                yield _Member(entry.filename, entry.file_size, modified, None if entry.is_dir() else zipped.open(entry))
     else:
         # As a stream, so that no header can ask for more memory than the archive holds.
         with open_plain(archive) as file, tarfile.open(fileobj=file, mode="r|") as tarred:
             for member in tarred:
-                yield _Member(member.name, member.size, tarred.extractfile(member) if member.isfile() else None)
+                content = tarred.extractfile(member) if member.isfile() else None
+                yield _Member(member.name, member.size, member.mtime, content)
