@@ -62,7 +62,8 @@ def race(name: str, folder: Path, output: Path) -> list[object]:
 
 def main() -> None:
     data = reference_data("profiles")
-    print_table("Real profiles", ["Set", "Ranks", "Step", "Findings"], map(verdict, sorted(data.glob("*/"))))
+    sets = [folder for folder in sorted(data.glob("*/")) if folder.name != "stragglers"]  # see profiles_accuracy
+    print_table("Real profiles", ["Set", "Ranks", "Step", "Findings"], map(verdict, sets))
     with tempfile.TemporaryDirectory() as scratch:
         folders = {f"`{name}`": copy_plain(data / name, Path(scratch, name)) for name in TIMED_SETS}
         slow_chip = Simulation(GENERATED, Faults(chips={37: 1.2}), seed=0)
