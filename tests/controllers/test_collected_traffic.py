@@ -48,7 +48,8 @@ def test_the_first_table_waits_for_traffic_and_the_next_for_the_cooldown(cluster
     seen = wait_for(cluster, lambda status: "cooldown" in status["observation"]["message"])
     assert (seen["revision"], seen["observation"]["instances"], operator.tasks_done()) == (first, 1, solves)
     assert eventually(lambda: any("cooldown" in message for message in cluster.events("NotRebalanced")))
-    assert operator.total("trimtab_placement_imbalance_ratio", namespace=cluster.name, measure="observed") > 1
+    observed = {"namespace": cluster.name, "measure": "observed"}
+    eventually(lambda: operator.total("trimtab_placement_imbalance_ratio", **observed) > 1)
 
     cluster.change(XP, "p", {"/spec/rebalance/cooldown": "0s"})
     wait_for(cluster, lambda status: status["revision"] != first)

@@ -47,7 +47,7 @@ def test_a_killed_worker_is_replaced_and_the_solve_retried(cluster, operator):
 
     assert "worker process died" in eventually(kill_until_noticed)[0]
     assert len(cluster.status(XP, "long")["history"]) == 1
-    assert operator.total("trimtab_reconcile_errors_total") > errors
+    eventually(lambda: operator.total("trimtab_reconcile_errors_total") > errors)
 
 
 def test_a_task_that_always_kills_its_worker_stalls(cluster, operator):

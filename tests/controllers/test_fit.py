@@ -71,7 +71,7 @@ def test_a_table_without_the_sick_card_waits_until_the_flags_follow(cluster, ope
     status = held_back(cluster)
     assert (status["configMap"], "--tensor-parallel-size" in status["message"]) == (table, True)
     assert status["fit"]["revision"] == status["proposedRevision"]
-    assert operator.total("trimtab_placement_mismatches", namespace=cluster.name) > 0
+    eventually(lambda: operator.total("trimtab_placement_mismatches", namespace=cluster.name) > 0)
 
     mended = VLLM_ASCEND.replace("size=4", "size=3").replace('experts": 4', 'experts": 2')
     cluster.change(DEPLOYMENT, "a", {"/spec/template/spec/containers/0/command/2": mended})

@@ -78,5 +78,5 @@ def test_findings_go_to_status_events_and_metrics(default, jobless, tmp_path):
     [finding] = default.status("ProfileAnalysis", "a")["summary"]["findings"]
     assert (finding["kind"], finding["ranks"]) == ("SlowCompute", [5])
     assert eventually(lambda: default.events("SlowCompute")) == [finding["cause"]]
-    assert jobless.total("trimtab_analysis_lost_seconds", name="a") == finding["lostSeconds"]
+    assert eventually(lambda: jobless.total("trimtab_analysis_lost_seconds", name="a")) == finding["lostSeconds"]
     assert b"<html" in default.files("a-analysis")["report.html"]
