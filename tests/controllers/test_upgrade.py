@@ -32,7 +32,7 @@ def test_everything_opens_whole_and_nothing_is_computed_again(cluster, operator,
         kind, name = resource["kind"], resource["metadata"]["name"]
         cluster.request(kind, name, "1")
         del resource["status"]["conditions"]  # their words may change
-        del resource["status"]["observedGeneration"]  # it was created afresh here
+        resource["status"]["observedGeneration"] = 1  # it was created afresh here
         status = cluster.status(kind, name)
         assert [key for key, part in resource["status"].items() if not holds(status, {key: part})] == [], name
     for config_map in stored["configMaps"]:

@@ -1,13 +1,19 @@
-"""Small files that claim or unpack to a lot."""
+"""Small files that claim or unpack to a lot, and files damaged at random."""
 
 import pickle
+import random
 import zipfile
 import zlib
+from contextlib import suppress
 
 import numpy as np
+import pytest
 
-from tests.hotness.builders import tensor, write_pt
+from tests.fuzz.damage import damaged
+from tests.hotness.builders import SAMPLES, tensor, write_pt
 from tests.support import run_capped
+from trimtab.common.errors import InputError
+from trimtab.hotness.dumps import read
 
 READ_EACH = """
 import sys
@@ -70,3 +76,25 @@ def test_a_small_pickle_that_asks_for_much_work_is_refused_under_a_cap(tmp_path)
     lines = run_capped(tmp_path, code=READ_EACH, mebibytes=500, cpu_seconds=30).stdout.splitlines()
     for line, reason in zip(lines, ["is not expert ids", "50,000 passes", "4,000,000 pickle opcodes"], strict=True):
         assert reason in line
+
+
+FUZZED = [
+    "dumps/sglang-per-pass-pt/*_0.pt",
+    "dumps/sglang-stat-pt/*.pt",
+    "dumps/vllm-ascend-pt/*.pt",
+    "dumps/summed-csv/prefill_0.csv",
+    "dumps/sglang-json/logical_count.json",
+    "stored/v1/hotness.bin",
+]
+
+
+@pytest.mark.parametrize("pattern", FUZZED)
+def test_a_damaged_file_is_read_or_refused(tmp_path, pattern):
+    chance, sample = random.Random(0), next(SAMPLES.parent.glob(pattern))
+    refused = 100
+    for _ in range(100):
+        (tmp_path / "input").write_bytes(damaged(sample.read_bytes(), sample.suffix, chance))
+        with suppress(InputError):
+            assert read(tmp_path / "input").counts.min() >= 0
+            refused -= 1
+    assert refused > 20
