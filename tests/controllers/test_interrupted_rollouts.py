@@ -18,8 +18,9 @@ from tests.controllers.stories import (
 )
 from tests.controllers.workloads import mounted, serve
 from trimtab.kube.client import POD, ApiError, Client
+from trimtab.kube.ownership import is_leaving
 from trimtab.kube.workloads.leader_worker_set import LEADER_WORKER_SET
-from trimtab.kube.workloads.pods import is_held, is_leaving
+from trimtab.kube.workloads.pods import is_held
 from trimtab.kube.workloads.stateful_set import STATEFUL_SET
 
 STORIES = [restart_in_turn, restart_and_go_back, restart_roles, change_live_and_go_back]

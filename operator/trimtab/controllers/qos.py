@@ -15,7 +15,7 @@ from trimtab.controllers.runtime.settings import Settings
 from trimtab.kube.client import Client, Object
 from trimtab.kube.conditions import Reason, Stalled, Verdict
 from trimtab.kube.events import Event
-from trimtab.kube.ownership import Key, api_kind
+from trimtab.kube.ownership import Key, api_kind, is_leaving
 from trimtab.qos.neighbours import with_neighbours
 
 
@@ -99,6 +99,6 @@ def _policies(context: ReconcileContext[QoSPolicy], fabric: str) -> Iterator[QoS
     for namespace in context.settings.namespaces or [None]:
         for found in context.client.list(api_kind(context.key.kind), namespace):
             named = found["spec"].get("fabric"), found.get("status", {}).get("summary", {}).get("fabric")
-            if fabric in named and "deletionTimestamp" not in found["metadata"]:
+            if fabric in named and not is_leaving(found):
                 with suppress(InputError):  # its own pass reports that
                     yield QoSPolicy.parse(found, "A policy")

@@ -11,7 +11,7 @@ from trimtab.common.errors import BAD_INPUT_EXIT, TrimtabError
 from trimtab.kube.client import CLAIM, JOB, POD, ApiError, Client, Object
 from trimtab.kube.conditions import Failed, Reason, Stalled, Working
 from trimtab.kube.job_manifest import DEFAULT_USER, JobPolicy
-from trimtab.kube.ownership import Key, annotations_of, labels_of
+from trimtab.kube.ownership import Key, annotations_of, is_leaving, labels_of
 from trimtab.tasks import serialization
 
 Parcel = TypeVar("Parcel")
@@ -55,7 +55,7 @@ def results_of(client: Client, resource: Resource, job: Object, decode: Callable
             "raise spec.job.deadline, or ask for less in spec.job.",
         )
     succeeded = {int(annotations_of(pod).get(_INDEX, 0)): pod for pod in pods if pod["status"]["phase"] == "Succeeded"}
-    failed = [pod for pod in pods if pod["status"]["phase"] == "Failed" and "deletionTimestamp" not in pod["metadata"]]
+    failed = [pod for pod in pods if pod["status"]["phase"] == "Failed" and not is_leaving(pod)]
     try:
         if ending["type"] == "Failed" and failed:
             if _exit(failed[-1]).get("exitCode") == BAD_INPUT_EXIT:

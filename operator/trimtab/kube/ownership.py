@@ -63,3 +63,7 @@ def labels_of(found: Object) -> dict[str, str]:
 
 def annotations_of(found: Object) -> dict[str, str]:
     return found["metadata"].get("annotations") or {}
+
+
+def is_leaving(found: Object) -> bool:
+    return "deletionTimestamp" in found["metadata"]

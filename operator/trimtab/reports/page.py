@@ -4,10 +4,12 @@ from functools import cache
 
 import jinja2
 
+from trimtab.reports.charts import TONES
+
 
 def render(template: str, **context: object) -> bytes:
     """Fill a template of `templates/`, which extends base.html and may use the macros of parts.html."""
-    return _environment().get_template(template).render(context).encode(errors="replace")
+    return _environment().get_template(template).render(context, all_tones=TONES).encode(errors="replace")
 
 
 @cache

@@ -17,8 +17,9 @@ from trimtab.common.errors import InputError
 from trimtab.hotness.collector import payload
 from trimtab.hotness.collector.fleet import Fleet, merge
 from trimtab.kube.client import POD, ApiError, Client, Object
+from trimtab.kube.ownership import is_leaving
 from trimtab.kube.workloads import instance_of
-from trimtab.kube.workloads.pods import has_stopped, is_leaving
+from trimtab.kube.workloads.pods import has_stopped
 
 _SILENCE_SECONDS = 5
 _FLEET_SECONDS = 30

@@ -14,7 +14,7 @@ from trimtab.hotness.collector.assignment import Assignment
 from trimtab.hotness.collector.payload import EngineReport
 from trimtab.kube import config_maps, workloads
 from trimtab.kube.client import CONFIG_MAP, DISRUPTION_BUDGET, POD, Client, Object
-from trimtab.kube.ownership import Key, api_kind
+from trimtab.kube.ownership import Key, api_kind, is_leaving
 from trimtab.kube.revisions import Revision
 from trimtab.kube.workloads.pods import (
     config_maps_anywhere_in,
@@ -109,7 +109,7 @@ def mirror_users_among(found: Sequence[Object], placement: ExpertPlacement) -> l
 
 
 def _is_restartable(found: Object) -> bool:
-    return not (controller_of(found) or "deletionTimestamp" in found["metadata"] or workloads.why_unreadable(found))
+    return not (controller_of(found) or is_leaving(found) or workloads.why_unreadable(found))
 
 
 def _way_back(client: Client, placement: ExpertPlacement) -> Revision | None:

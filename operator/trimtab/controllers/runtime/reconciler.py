@@ -24,7 +24,7 @@ from trimtab.controllers.runtime.workers import Workers
 from trimtab.kube.client import CONFIG_MAP, JOB, ApiError, Client, Object
 from trimtab.kube.conditions import Reason, Unfinished, Verdict
 from trimtab.kube.events import Event
-from trimtab.kube.ownership import Key, api_kind
+from trimtab.kube.ownership import Key, api_kind, is_leaving
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ class Reconciler:
     def _pass(self, key: Key) -> tuple[str, float | None]:
         """Make one pass, and return how it ended and the seconds until the next."""
         found = self.client.get(api_kind(key.kind), key.namespace, key.name)
-        if found is None or "deletionTimestamp" in found["metadata"]:
+        if found is None or is_leaving(found):
             return "deleted", self._forget(key)
         controller = self._controllers[key.kind]
         now = datetime.now(UTC).replace(microsecond=0)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from trimtab.api import labels
 from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.kube.client import Object
-from trimtab.kube.ownership import labels_of
+from trimtab.kube.ownership import is_leaving, labels_of
 
 
 def config_maps_in(pod_spec: Object) -> dict[str, str]:
@@ -70,10 +70,6 @@ def has_stopped(pod: Object) -> bool:
 
 def is_held(pod: Object) -> bool:
     return labels.HOLD in pod["metadata"].get("finalizers", [])
-
-
-def is_leaving(pod: Object) -> bool:
-    return "deletionTimestamp" in pod["metadata"]
 
 
 def is_ready(pod: Object) -> bool:

@@ -10,8 +10,8 @@ from itertools import filterfalse
 
 from trimtab.api.labels import HOLD
 from trimtab.kube.client import POD, Action, Client, Object
-from trimtab.kube.ownership import Key
-from trimtab.kube.workloads.pods import has_stopped, is_held, is_leaving, tables_of
+from trimtab.kube.ownership import Key, is_leaving
+from trimtab.kube.workloads.pods import has_stopped, is_held, tables_of
 from trimtab.kube.workloads.workload import Workload
 
 

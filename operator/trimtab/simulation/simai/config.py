@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from trimtab.api.transport import CongestionControl
 from trimtab.common.errors import InputError
 from trimtab.common.lines import read_lines
+from trimtab.common.wording import counted
 from trimtab.fabric.simai import bytes_per_second
 from trimtab.simulation.packet.settings import Marking, PacketSettings
 
@@ -145,7 +146,7 @@ def _entries(path: Path) -> tuple[dict[str, list[_Word]], list[str]]:
 def _values(entries: dict[str, list[_Word]], key: str, count: int) -> list[_Word]:
     own, *values = entries[key]
     if len(values) < count:
-        raise InputError(f"{own.place} needs {count} value{'s' * (count > 1)}, and has {len(values)}; add the rest.")
+        raise InputError(f"{own.place} needs {counted(count, 'value')}, and has {len(values)}; add the rest.")
     return values[:count]
 
 

@@ -7,9 +7,9 @@ from trimtab.controllers.placement.fit import misfit
 from trimtab.controllers.placement.publishing import RETRY
 from trimtab.controllers.placement.rollout import disruption
 from trimtab.controllers.placement.rollout.snapshot import RolloutDecision, RolloutSnapshot
-from trimtab.kube.ownership import Key
+from trimtab.kube.ownership import Key, is_leaving
 from trimtab.kube.workloads import restart
-from trimtab.kube.workloads.pods import has_stopped, is_held, is_leaving, tables_of, why_unschedulable
+from trimtab.kube.workloads.pods import has_stopped, is_held, tables_of, why_unschedulable
 from trimtab.kube.workloads.workload import Workload
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from trimtab.api.base import seconds
 from trimtab.api.placement.spec import ExpertPlacement
 from trimtab.api.placement.status import RolloutState, RolloutStatus, Step
+from trimtab.common.wording import some
 from trimtab.controllers.placement.serving import ServingSnapshot
 from trimtab.kube.client import Action
 from trimtab.kube.revisions import Revision
@@ -50,8 +51,7 @@ class RolloutSnapshot:
     def left_alone(self) -> str:
         """Name, for the end of a message, what a rollout passes over."""
         names = [each.workload for each in self.serving.passed_over]
-        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-        return f" Passed over: {', '.join(names[:3])}{more}; status.passedOver says why." if names else ""
+        return f" Passed over: {some(names)}; status.passedOver says why." if names else ""
 
 
 class RolloutDecision(NamedTuple):
